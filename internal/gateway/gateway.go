@@ -9,7 +9,6 @@ import (
 	"os"
 	"sync/atomic"
 
-	"sluice/internal/admin"
 	"sluice/internal/delivery"
 	"sluice/internal/egress"
 	"sluice/internal/queue"
@@ -45,7 +44,6 @@ type Gateway struct {
 	deliverer *delivery.Deliverer
 	queue     *queue.Queue
 	handle    delivery.Handler // the deliverer, inside whatever wraps it
-	admin     *admin.Server
 
 	ready    atomic.Bool
 	failed   chan error

@@ -6,18 +6,22 @@ import (
 
 	"sluice/internal/delivery"
 	"sluice/internal/egress"
+	"sluice/internal/settings"
 	"sluice/internal/spool"
 	"sluice/internal/telemetry"
 	"sluice/limiter"
 )
 
+func telemetryOptions(s *settings.Settings) telemetry.Options {
+	return telemetry.Options{
+		Endpoint: s.Tracing.Endpoint, Protocol: s.Tracing.Protocol, SampleRatio: s.Tracing.SampleRatio, LogRequests: s.Log.Requests,
+	}
+}
+
 func (g *Gateway) startTelemetry(ctx context.Context) (err error) {
-	s := g.options.Settings
-	g.recorder, err = telemetry.New(ctx, telemetry.Options{
-		Endpoint: s.Tracing.Endpoint, Protocol: s.Tracing.Protocol, SampleRatio: s.Tracing.SampleRatio,
-		Log: g.options.Log, LogRequests: s.Log.Requests, Version: g.options.Version,
-	})
-	if err != nil {
+	options := telemetryOptions(g.options.Settings)
+	options.Log, options.Version = g.options.Log, g.options.Version
+	if g.recorder, err = telemetry.New(ctx, options); err != nil {
 		return err
 	}
 	g.onStop(func(context.Context) {

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"strings"
+	"sync"
 
 	"sluice/internal/secret"
 	"sluice/internal/settings"
@@ -37,7 +38,13 @@ func LoopbackOnly(address string) bool {
 }
 
 func (g *Gateway) watchPolicy(context.Context) error {
-	g.background(func(ctx context.Context) { g.Policy.Watch(ctx, g.options.Reload, g.reloaded) })
+	ctx, cancel := context.WithCancel(context.Background())
+	var watching sync.WaitGroup
+	watching.Go(func() { g.Policy.Watch(ctx, g.options.Reload, g.reloaded) })
+	g.onStop(func(context.Context) {
+		cancel()
+		watching.Wait()
+	})
 	return nil
 }
 

@@ -5,28 +5,7 @@ import (
 
 	"sluice/internal/dedupe"
 	"sluice/internal/queue"
-	"sluice/internal/store/embedded"
-	"sluice/limiter"
 )
-
-// openEmbedded opens the store in data_dir, and returns the limiter's states as they were last saved.
-func (g *Gateway) openEmbedded() (limiter.Store, error) {
-	s := g.options.Settings
-	file, err := embedded.Open(embedded.Options{Dir: s.DataDir, KeyID: g.Key.ID(), MaxBytes: s.Limits.StoreBytes})
-	if err != nil {
-		return nil, err
-	}
-	g.store = file
-	g.onStop(func(context.Context) { file.Close() })
-
-	states := limiter.NewMemoryStore(nil, s.Limits.Keys)
-	stopSaving, err := file.KeepBudgets(states, g.options.Log)
-	if err != nil {
-		return nil, err
-	}
-	g.onStop(func(context.Context) { stopSaving() })
-	return states, nil
-}
 
 // startQueue wraps the handler in the queue, and that in dedupe, so that a repeat makes no second job.
 func (g *Gateway) startQueue(context.Context) error {

@@ -2,15 +2,10 @@ package gateway
 
 import (
 	"context"
-	"encoding/base32"
-	"errors"
-	"fmt"
-	"os"
 	"path/filepath"
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"sluice/internal/ca"
 	"sluice/internal/secret"
 	"sluice/internal/settings"
 	"sluice/internal/store/embedded"
@@ -72,40 +67,4 @@ func (g *Gateway) warnOfLeftovers() {
 	if path := filepath.Join(s.DataDir, caFile); s.CA.CertFile == "" && exists(path) {
 		g.options.Log.Warn("with redis the CA comes from secret_key: give callers the new one, or name this file as ca.cert_file and ca.key_file on every replica", "file", path)
 	}
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return !errors.Is(err, os.ErrNotExist)
-}
-
-// sharedCA and sharedToken come from the secret key, which all replicas have. So they are the same
-// everywhere, whatever becomes of Redis, and commands can find them without it.
-func sharedCA(key *secret.Key) (*ca.Authority, error) {
-	pair, err := ca.Derive(key.Fingerprint("ca"))
-	if err != nil {
-		return nil, err
-	}
-	return ca.New(pair, pair)
-}
-
-func sharedToken(s *settings.Settings) (string, error) {
-	key, err := secret.New(s.SecretKey)
-	if err != nil {
-		return "", err
-	}
-	sum := key.Fingerprint("admin token")
-	return base32.StdEncoding.EncodeToString(sum[:20]), nil
-}
-
-// leaveSharedToken puts a shared token where people look for a generated one.
-func (g *Gateway) leaveSharedToken() error {
-	s := g.options.Settings
-	if s.Redis == "" || s.Admin.Token != "" {
-		return nil
-	}
-	if err := os.WriteFile(TokenFile(s), []byte(g.token+"\n"), 0o600); err != nil {
-		return fmt.Errorf("cannot write the admin token (%w): set data_dir to a directory that Sluice can write to, or set admin.token", err)
-	}
-	return nil
 }

@@ -5,14 +5,11 @@ import (
 	"crypto/rand"
 	"fmt"
 	"os"
-	"path/filepath"
-	"strings"
 
 	"sluice/internal/ca"
 	"sluice/internal/egress"
 	"sluice/internal/secret"
 	"sluice/internal/settings"
-	"sluice/internal/store/embedded"
 	"sluice/policy"
 )
 
@@ -44,7 +41,7 @@ func Prepare(s *settings.Settings, config string) (*Setup, error) {
 	return &Setup{Key: key, Policy: source, CA: authority}, nil
 }
 
-// Check finds the mistakes in a configuration that Prepare would, but writes nothing.
+// Check finds the mistakes in a configuration that Start would, but writes nothing.
 func Check(s *settings.Settings, config string) (*policy.Policy, error) {
 	text := s.SecretKey
 	if text == "" {
@@ -59,6 +56,9 @@ func Check(s *settings.Settings, config string) (*policy.Policy, error) {
 		return nil, err
 	}
 	if err := egress.CheckParent(s.ParentProxy); err != nil {
+		return nil, err
+	}
+	if err := telemetryOptions(s).Check(); err != nil {
 		return nil, err
 	}
 	if s.CA.CertFile != "" {
@@ -88,75 +88,4 @@ func (g *Gateway) prepare(context.Context) (err error) {
 		return err
 	}
 	return g.leaveSharedToken()
-}
-
-// AdminToken returns the configured token or, if there is none, one that is generated on first use.
-func AdminToken(s *settings.Settings) (string, error) {
-	if s.Admin.Token != "" {
-		return s.Admin.Token, nil
-	}
-	if s.Redis != "" {
-		return sharedToken(s)
-	}
-	path := TokenFile(s)
-	text, err := secret.LoadOrCreate(path, func() ([]byte, error) { return []byte(rand.Text() + "\n"), nil })
-	if err != nil {
-		return "", err
-	}
-	token := strings.TrimSpace(string(text))
-	if token == "" {
-		return "", fmt.Errorf("%s is empty: delete it, and Sluice generates a new admin token", path)
-	}
-	return token, nil
-}
-
-// TokenFile is where a generated admin token is kept.
-func TokenFile(s *settings.Settings) string { return filepath.Join(s.DataDir, "admin.token") }
-
-// caFile holds a generated CA, in data_dir.
-const caFile = "ca.key"
-
-func loadCA(s *settings.Settings, key *secret.Key) (*ca.Authority, error) {
-	if s.CA.CertFile == "" && s.Redis != "" {
-		return sharedCA(key)
-	}
-	if s.CA.CertFile == "" {
-		return generatedCA(filepath.Join(s.DataDir, caFile))
-	}
-	cert, err := os.ReadFile(s.CA.CertFile)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read ca.cert_file: %w", err)
-	}
-	private, err := os.ReadFile(s.CA.KeyFile)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read ca.key_file: %w", err)
-	}
-	authority, err := ca.New(cert, private)
-	if err != nil {
-		return nil, fmt.Errorf("cannot use %s and %s as the CA: %w", s.CA.CertFile, s.CA.KeyFile, err)
-	}
-	return authority, nil
-}
-
-// generatedCA keeps the certificate in one file with its key, so that the two always match.
-func generatedCA(path string) (*ca.Authority, error) {
-	pair, err := secret.LoadOrCreate(path, ca.Generate)
-	if err != nil {
-		return nil, err
-	}
-	authority, err := ca.New(pair, pair)
-	if err != nil {
-		return nil, fmt.Errorf("cannot use %s as the CA (%w): restore it, or delete it and have callers trust the new one", path, err)
-	}
-	return authority, nil
-}
-
-// checkKeyIsThere keeps a new key from being generated beside a store that needs its old one.
-func checkKeyIsThere(s *settings.Settings) error {
-	stored := filepath.Join(s.DataDir, embedded.FileName)
-	if s.SecretKey != "" || !exists(stored) || exists(filepath.Join(s.DataDir, secret.FileName)) {
-		return nil
-	}
-	return fmt.Errorf("cannot open %s, as its secret key is missing: put back the secret_key setting or the %s file, "+
-		"or move the store away to start with no jobs", stored, secret.FileName)
 }

@@ -30,17 +30,6 @@ func (g *Gateway) onStop(step func(context.Context)) {
 	g.stopping.steps = append(g.stopping.steps, step)
 }
 
-// background runs work until Stop cancels its context, and has Stop wait for it.
-func (g *Gateway) background(work func(context.Context)) {
-	ctx, cancel := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	running.Go(func() { work(ctx) })
-	g.onStop(func(context.Context) {
-		cancel()
-		running.Wait()
-	})
-}
-
 // fail reports that a part has ended by itself. Only the first report is kept.
 func (g *Gateway) fail(err error) {
 	select {

@@ -83,11 +83,7 @@ func otlpVariable(name string) string {
 
 // connect starts the client. It ignores the proxy variables, which may well name this gateway.
 func (c *collector) connect(ctx context.Context, version string) error {
-	source, err := describeProcess(ctx, version)
-	if err != nil {
-		return err
-	}
-	c.source, c.scope = source, &commonpb.InstrumentationScope{Name: "sluice", Version: version}
+	c.scope = &commonpb.InstrumentationScope{Name: "sluice", Version: version}
 	if c.protocol == protocolGRPC {
 		c.client = c.grpcClient()
 	} else {

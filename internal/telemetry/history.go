@@ -24,8 +24,9 @@ type History struct {
 	LongestWait []float64 `json:"longest_wait_seconds"` // of the waits that ended in the step
 }
 
-// A step is counted into as things happen, and reused when its turn comes again, so history needs no timer.
-type step struct {
+// A tally is one step of a history. It is counted into as things happen, and reused when its turn
+// comes again, so history needs no timer.
+type tally struct {
 	number                  int64 // of steps since 1970
 	sent, throttled, failed int
 	longestWait             time.Duration
@@ -33,7 +34,7 @@ type step struct {
 
 type history struct {
 	latest int64
-	steps  [historyLength]step
+	steps  [historyLength]tally
 }
 
 func (h *history) over(now int64) bool { return h.latest <= now-historyLength }
@@ -48,7 +49,7 @@ type histories struct {
 func stepAt(t time.Time) int64 { return max(t.Unix(), 0) / historyStep }
 
 // add counts something that happened to a trace.
-func (hs *histories) add(t *Trace, at time.Time, more step, heldBy limiter.Key) {
+func (hs *histories) add(t *Trace, at time.Time, more tally, heldBy limiter.Key) {
 	now := stepAt(at)
 	hs.mu.Lock()
 	defer hs.mu.Unlock()
@@ -65,10 +66,10 @@ func (hs *histories) add(t *Trace, at time.Time, more step, heldBy limiter.Key) 
 	h.count(now, more)
 }
 
-func (h *history) count(now int64, more step) {
+func (h *history) count(now int64, more tally) {
 	s := &h.steps[now%historyLength]
 	if s.number != now {
-		*s = step{number: now}
+		*s = tally{number: now}
 	}
 	h.latest = max(h.latest, now)
 	s.sent += more.sent

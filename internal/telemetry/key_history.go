@@ -47,7 +47,7 @@ func (hs *histories) want(id keyID, at time.Time, room int) *keyHistory {
 
 // addToKeys counts something under each key of a trace that has a history. heldBy is the key that
 // it waited for, if any.
-func (hs *histories) addToKeys(t *Trace, at time.Time, more step, heldBy limiter.Key) {
+func (hs *histories) addToKeys(t *Trace, at time.Time, more tally, heldBy limiter.Key) {
 	if len(hs.byKey) == 0 && more.throttled == 0 && heldBy == "" {
 		return
 	}

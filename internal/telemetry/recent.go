@@ -46,19 +46,7 @@ type Step struct {
 	Error   string    `json:"error,omitempty"`
 }
 
-const (
-	ringSize = 500
-	maxSteps = 32
-)
-
-// keep holds on to the first steps and the latest. It needs t.mu held.
-func (t *Trace) keep(s Step) {
-	if len(t.steps) == maxSteps {
-		t.steps = t.steps[:maxSteps-1]
-		t.omitted++
-	}
-	t.steps = append(t.steps, s)
-}
+const ringSize = 500
 
 // A ring holds the last traces to end.
 type ring struct {

@@ -20,6 +20,24 @@ type Options struct {
 	Version     string
 }
 
+// Check finds the mistakes that New would, in the options and the OTEL_* variables. It starts nothing.
+func (o Options) Check() error {
+	_, _, err := o.export(context.Background())
+	return err
+}
+
+// export says where spans go, and which. The collector is nil if export is off.
+func (o Options) export(ctx context.Context) (to *collector, which sampler, err error) {
+	if to, err = findCollector(o); to == nil {
+		return nil, which, err
+	}
+	if to.source, err = describeProcess(ctx, o.Version); err != nil {
+		return nil, which, err
+	}
+	which, err = newSampler(o.SampleRatio)
+	return to, which, err
+}
+
 // A Recorder observes a gateway. No method but Shutdown waits for the collector.
 type Recorder struct {
 	log         *slog.Logger
@@ -42,20 +60,17 @@ func New(ctx context.Context, o Options) (*Recorder, error) {
 	}
 	r := &Recorder{log: o.Log, logRequests: o.LogRequests, quiet: &quietLog{log: o.Log}, metrics: newMetrics(o.Version)}
 	r.histories.byAPI, r.histories.byKey = map[string]*history{}, map[keyID]*keyHistory{}
-	to, err := findCollector(o)
+	to, which, err := o.export(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if to == nil {
 		return r, nil
 	}
-	if r.sampler, err = newSampler(o.SampleRatio); err != nil {
-		return nil, err
-	}
 	if err := to.connect(ctx, o.Version); err != nil {
 		return nil, err
 	}
-	r.exporter = newExporter(to, r.metrics, r.quiet)
+	r.sampler, r.exporter = which, newExporter(to, r.metrics, r.quiet)
 	r.log.Info("exporting traces", "collector", to.url.Host, "protocol", to.protocol)
 	return r, nil
 }

@@ -16,23 +16,6 @@ import (
 	"sluice/policy"
 )
 
-// A Wait is a time for which a request was held.
-type Wait struct {
-	Start, End time.Time
-	Cause      string // budget, pause, breaker, opening, learned, backoff or store
-	Name       string // which budget or pause
-	Key        string
-}
-
-// An Attempt is one try at sending a request.
-type Attempt struct {
-	N          int // from 1
-	Start, End time.Time
-	Status     int // 0 if there was no reply
-	Err        error
-	Verdict    policy.Verdict
-}
-
 // A Trace follows one request, job or tunnel. Its methods may be called from any goroutine, and do
 // nothing on a nil Trace.
 //
@@ -170,59 +153,6 @@ func (t *Trace) Requeued() {
 	}
 	t.Queued(t.job)
 	t.End(0, nil)
-}
-
-// Wait records a wait that has ended.
-func (t *Trace) Wait(w Wait) {
-	if t == nil {
-		return
-	}
-	heldBy := limiter.Key(w.Key)
-	w.Name, w.Key = clip(w.Name), clip(w.Key)
-	length := w.End.Sub(w.Start)
-	t.series.waitSeconds.Observe(length.Seconds())
-	if t.sampled {
-		t.exportWait(&w)
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.recorder.histories.add(t, w.End, step{longestWait: length}, heldBy)
-	t.waited += length
-	t.keep(Step{Start: w.Start, Seconds: length.Seconds(), Cause: w.Cause, Name: w.Name, Key: w.Key})
-}
-
-// Attempt records an attempt that has its reply's head, or has failed.
-func (t *Trace) Attempt(a Attempt) {
-	if t == nil {
-		return
-	}
-	a.Verdict.Rule = clip(a.Verdict.Rule)
-	f := describe(a.Err)
-	class := classOf(&a, f)
-	seconds := a.End.Sub(a.Start).Seconds()
-	t.series.attempts[class].Inc()
-	t.series.attemptSeconds.Observe(seconds)
-	counted := step{sent: 1}
-	switch class {
-	case classThrottled, classExhausted:
-		counted.throttled = 1
-	case classFailed, classTransient:
-		counted.failed = 1
-	}
-	if t.sampled {
-		t.exportAttempt(&a, class, f)
-	}
-	if class != classFinal && class != classAbandoned {
-		t.logAttempt(&a, class, f)
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.recorder.histories.add(t, a.End, counted, "")
-	t.attempts++
-	t.keep(Step{
-		Start: a.Start, Seconds: seconds, Attempt: a.N, Status: a.Status,
-		Class: class.String(), Name: a.Verdict.Rule, Error: f.detail,
-	})
 }
 
 // End finishes the trace; later calls do nothing. The status is the one sent to the caller, or 0.
