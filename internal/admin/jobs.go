@@ -7,7 +7,6 @@ import (
 
 	"sluice/internal/problem"
 	"sluice/internal/queue"
-	"sluice/internal/terminal"
 )
 
 // Jobs is the reply to GET jobs.
@@ -110,10 +109,7 @@ func (j jobRoutes) export(w http.ResponseWriter, r *http.Request) {
 	begun := false
 	if err == nil {
 		w.Header().Set("Content-Type", "application/x-ndjson")
-		err = j.queue.Export(r.Context(), f, d, func(job *queue.Job) error {
-			begun = true
-			return terminal.JSON(w, job, "") // `sluice jobs export` prints it as it comes
-		})
+		begun, err = j.queue.Export(r.Context(), w, f, d)
 	}
 	if err != nil && begun {
 		panic(http.ErrAbortHandler) // so that part of an export cannot pass for all of it

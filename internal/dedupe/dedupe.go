@@ -5,20 +5,17 @@
 package dedupe
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"net/http"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/singleflight"
 
 	"sluice/internal/delivery"
 	"sluice/internal/problem"
 	"sluice/internal/secret"
+	"sluice/internal/spool"
 	"sluice/internal/store"
 	"sluice/internal/telemetry"
 )
@@ -28,9 +25,16 @@ type Options struct {
 	Store    store.Store
 	Key      *secret.Key
 	Recorder *telemetry.Recorder
+	Spool    *spool.Spool
 	Deliver  delivery.Handler
+
 	// Ticket returns the 202 for a job, nil if there is no such job, or a problem if it will not be sent.
-	Ticket     func(ctx context.Context, id string) (*http.Response, error)
+	Ticket func(ctx context.Context, id string) (*http.Response, error)
+	// Ended returns when a job ended, which is now if it has yet to, and the zero time if there is no such job.
+	Ended func(ctx context.Context, id string) (time.Time, error)
+	// Reserve waits until a body of this size may be in memory.
+	Reserve func(size int64) (release func())
+
 	ReplyBytes int64 // the largest body that is kept
 }
 
@@ -41,16 +45,14 @@ type Deduper struct {
 	stop    context.CancelFunc
 	working sync.WaitGroup
 
-	recorded atomic.Int64       // bytes of the replies that are being copied
-	loading  singleflight.Group // has repeats that wake together share one copy of their reply
-
 	mu      sync.Mutex
 	waiting map[string]map[chan struct{}]struct{} // by key
+	loans   map[loanName]*loan
 }
 
 // New returns a Deduper, which removes old entries until it is closed.
 func New(o Options) *Deduper {
-	d := &Deduper{Options: o, waiting: map[string]map[chan struct{}]struct{}{}}
+	d := &Deduper{Options: o, waiting: map[string]map[chan struct{}]struct{}{}, loans: map[loanName]*loan{}}
 	d.life, d.stop = context.WithCancel(context.Background())
 	o.Store.Watch(d.hear)
 	sweeper := store.NewSweeper(o.Store, entryList)
@@ -67,18 +69,6 @@ func (d *Deduper) Close() {
 func (d *Deduper) report(err error) {
 	d.Recorder.Warn("dedupe cannot use its store", "", slog.Any("error", err))
 }
-
-func kind(code string, status int) problem.Kind {
-	return problem.Kind{Code: code, Status: status, Proxy: "http_request_denied"}
-}
-
-var (
-	keyReused      = kind("dedupe_key_reused", http.StatusUnprocessableEntity)
-	inProgress     = kind("repeat_in_progress", http.StatusConflict)
-	outcomeUnknown = kind("outcome_unknown", http.StatusConflict)
-	jobRemoved     = kind("job_removed", http.StatusConflict)
-	replyNotKept   = kind("reply_not_kept", http.StatusConflict)
-)
 
 // leaseCheck is how often a repeat asks whether another replica, which has the first request, lives.
 const leaseCheck = time.Second
@@ -135,21 +125,19 @@ func (d *Deduper) follow(ctx context.Context, f *flight) (repeat *http.Response,
 
 	for awaited := ""; ; {
 		e, err := d.load(ctx, f.key)
-		if errors.Is(err, store.ErrConflict) {
-			continue
-		} else if err != nil {
+		if err != nil {
 			return nil, waited, err
 		}
 		if !e.running {
-			if repeat, err = d.answer(ctx, f, e, awaited); repeat != nil || err != nil {
-				return repeat, waited, err
+			if repeat, err = d.answer(ctx, f, e, awaited); repeat == nil && err == nil {
+				err = f.claim(ctx, e.version)
 			}
-			if err = f.claim(ctx, e.version); !errors.Is(err, store.ErrConflict) {
-				return nil, waited, err
+			if errors.Is(err, store.ErrConflict) {
+				continue
 			}
-			continue
+			return repeat, waited, err
 		}
-		if e.Body != f.entry.Body {
+		if e.Content != f.entry.Content {
 			return nil, waited, errKeyReused
 		}
 		left := patience - time.Since(start)
@@ -170,45 +158,6 @@ func (d *Deduper) follow(ctx context.Context, f *flight) (repeat *http.Response,
 			return nil, waited, ctx.Err()
 		}
 	}
-}
-
-var errKeyReused = keyReused.New("This Sluice-Dedupe key was used for a request with another body. Give each request a key of its own.")
-
-// answer returns what an entry that nobody is working on means for a repeat: a reply, a refusal, or
-// neither if the repeat should be sent. awaited is the flight that the repeat has waited for, if any.
-func (d *Deduper) answer(ctx context.Context, f *flight, e *entry, awaited string) (repeat *http.Response, err error) {
-	if e.Flight == awaited && e.reply != nil {
-		return e.reply.response(), nil // whatever it is, and however short its life
-	}
-	if !d.Store.Now().Before(e.Expires) {
-		return nil, nil
-	}
-	if e.Job != "" {
-		repeat, err = d.Ticket(ctx, e.Job)
-		defer func(ticket *http.Response) {
-			if ticket != nil && err != nil {
-				ticket.Body.Close()
-			}
-		}(repeat)
-	}
-	switch {
-	case repeat == nil && err == nil && (e.State == held || e.State == failed):
-		return nil, nil
-	case e.Body != f.entry.Body:
-		return nil, errKeyReused
-	case err != nil:
-		return nil, err
-	case repeat == nil && e.Job != "":
-		return nil, jobRemoved.New("This request repeats the job %s, which has been removed and may have been delivered, so Sluice did not send it. "+
-			"To send it regardless, give it a new Sluice-Dedupe key.", e.Job)
-	case e.State == sent:
-		return nil, outcomeUnknown.New("This request repeats a write that may or may not have happened, so Sluice did not send it. " +
-			"Check with the API. To send it regardless, give it a new Sluice-Dedupe key.")
-	case repeat == nil && e.reply == nil:
-		return nil, replyNotKept.New("This request repeats one that the API answered with %d, so Sluice did not send it. "+
-			"That reply broke off or was too large to keep (see limits.job_body_bytes), and cannot be given again.", e.Status)
-	}
-	return cmp.Or(repeat, e.reply.response()), nil
 }
 
 // watch returns a channel that receives when the entry with this key may have changed.

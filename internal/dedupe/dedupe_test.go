@@ -1,6 +1,7 @@
 package dedupe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -15,6 +16,7 @@ import (
 	"sluice/internal/delivery"
 	"sluice/internal/must"
 	"sluice/internal/secret"
+	"sluice/internal/spool"
 	"sluice/internal/store/embedded"
 	"sluice/internal/store/storetest"
 	"sluice/internal/telemetry"
@@ -29,8 +31,15 @@ type rig struct {
 	handles  [2]*storetest.Replica
 	replicas [2]*Deduper
 	status   int
-	job      string // if set, the request becomes this job
+	job      string      // if set, the request becomes this job
+	jobEnd   time.Time   // zero while it waits
+	header   http.Header // of the requests to come
+	key      string      // their Sluice-Dedupe
+	padding  int         // of each reply
 	sent     atomic.Int64
+
+	spool    *spool.Spool
+	reserved atomic.Int64 // in all, released or not
 }
 
 func inRig(t *testing.T, test func(*rig)) {
@@ -39,19 +48,25 @@ func inRig(t *testing.T, test func(*rig)) {
 		shared := &storetest.Replicas{Store: must.Get(embedded.Open(embedded.Options{Dir: t.TempDir()}))}
 		defer shared.Store.Close()
 		r := &rig{t: t, status: 200, policy: must.Get(policy.Parse([]byte("apis: {a: {hosts: [api.test], dedupe: [{match: '/*', for: 10m}]}}"), "", key))}
+		r.spool = spool.New(t.TempDir(), spool.Limits{})
 		recorder := must.Get(telemetry.New(t.Context(), telemetry.Options{}))
 		defer recorder.Shutdown(t.Context()) //nolint:errcheck // it exports nothing
 		for i := range r.replicas {
 			r.handles[i] = shared.Join()
 			r.replicas[i] = New(Options{
-				Store: r.handles[i], Key: key, Recorder: recorder, Deliver: r.deliver, ReplyBytes: 100,
-				Ticket: func(_ context.Context, id string) (*http.Response, error) { return respond(202, id), nil },
+				Store: r.handles[i], Key: key, Recorder: recorder, Deliver: r.deliver, Spool: r.spool, ReplyBytes: 1 << 20,
+				Reserve: func(size int64) func() { r.reserved.Add(size); return func() {} },
+				Ended:   func(context.Context, string) (time.Time, error) { return cmp.Or(r.jobEnd, time.Now()), nil },
+				Ticket:  func(_ context.Context, id string) (*http.Response, error) { return respond(202, id), nil },
 			})
 			defer r.replicas[i].Close()
 		}
 		test(r)
 
-		time.Sleep(8 * 24 * time.Hour)
+		time.Sleep(10 * 24 * time.Hour)
+		if held := r.spool.Held(); held != 0 {
+			t.Errorf("long afterwards the spool has %d bytes", held)
+		}
 		if lists := must.Get(shared.Store.Lists(t.Context(), "", "", 9)); lists != nil {
 			t.Errorf("long afterwards the store has %v", lists)
 		}
@@ -83,15 +98,23 @@ func (r *rig) deliver(ctx context.Context, request *delivery.Request) delivery.R
 	if err := sleep(time.Minute); err != nil {
 		return delivery.Result{End: delivery.Left, Err: err, Attempts: []delivery.Attempt{{Sent: true, Err: err}}}
 	}
-	return delivery.Result{Response: respond(r.status, strconv.FormatInt(n, 10))}
+	return delivery.Result{Response: respond(r.status, strconv.FormatInt(n, 10)+strings.Repeat(" ", r.padding))}
+}
+
+func (r *rig) request() *delivery.Request {
+	request := &delivery.Request{
+		Request:    policy.Request{Method: "POST", Scheme: "https", Host: policy.Host{Name: "api.test", Port: 443}, Target: "/", Header: r.header},
+		Directives: delivery.Directives{Dedupe: r.key},
+	}
+	request.Plan = r.policy.Plan(&request.Request)
+	return request
 }
 
 // post sends a write through a replica, from a caller who leaves after a time. The channel gives the
 // reply's body, or the error.
 func (r *rig) post(replica int, stay time.Duration) <-chan string {
 	got := make(chan string, 1)
-	request := &delivery.Request{Request: policy.Request{Method: "POST", Scheme: "https", Host: policy.Host{Name: "api.test", Port: 443}, Target: "/"}}
-	request.Plan = r.policy.Plan(&request.Request)
+	request := r.request()
 	go func() {
 		ctx, cancel := context.WithTimeout(context.Background(), stay)
 		defer cancel()
@@ -178,5 +201,64 @@ func TestAClaimWhoseReplyIsLostBlocksNoRepeat(t *testing.T) {
 		r.handles[0].LoseReplies.Store(1)
 		r.want(r.post(0, time.Hour), "did not send", 0)
 		r.want(r.post(1, time.Hour), "1", 1)
+	})
+}
+
+func TestAKeyNeverCarriesAReplyAcrossAHeaderOfUnknownMeaning(t *testing.T) {
+	inRig(t, func(r *rig) {
+		r.key, r.header = "order-1", http.Header{"X-Mandant": {"a"}, "Idempotency-Key": {"1"}}
+		first := r.post(0, time.Hour)
+		r.header = http.Header{"X-Mandant": {"b"}}
+		r.want(r.post(1, time.Hour), "other headers", 0)
+		r.want(first, "1", 1)
+		r.want(r.post(1, time.Hour), "other headers", 1)
+
+		r.header = http.Header{"X-Mandant": {"a"}, "Idempotency-Key": {"2"}, "Accept": {"*/*"}, "X-Request-Id": {"2"}}
+		r.want(r.post(1, time.Hour), "1", 1)
+	})
+}
+
+func TestAJobsWindowRunsFromItsEnd(t *testing.T) {
+	inRig(t, func(r *rig) {
+		r.job = "the job"
+		<-r.post(0, time.Hour)
+		r.job = ""
+		time.Sleep(20 * time.Hour)
+		r.want(r.post(1, time.Hour), "the job", 0)
+		r.jobEnd = time.Now()
+		time.Sleep(10*time.Minute - time.Second)
+		r.want(r.post(1, time.Hour), "the job", 0)
+		time.Sleep(time.Second)
+		r.want(r.post(1, time.Hour), "1", 1)
+	})
+}
+
+func TestRepliesWaitForSlowReadersInTheSpool(t *testing.T) {
+	const size = 1 << 20
+	inRig(t, func(r *rig) {
+		r.padding = size - 1
+		want := func(when string, spooled, reserved int64) {
+			t.Helper()
+			if synctest.Wait(); r.spool.Held() != spooled || r.reserved.Load() != reserved {
+				t.Errorf("%s, %d bytes are spooled and %d have been reserved; want %d and %d", when, r.spool.Held(), r.reserved.Load(), spooled, reserved)
+			}
+		}
+		first := r.replicas[0].Handle(r.t.Context(), r.request()).Response.Body
+		must.Get(io.CopyN(io.Discard, first, size/2))
+		want("half way through the first reply", size/2, 0)
+		first.Close()
+		want("once it is stored", 0, size)
+
+		var repeats []io.ReadCloser
+		for range 5 {
+			repeats = append(repeats, r.replicas[1].Handle(r.t.Context(), r.request()).Response.Body)
+		}
+		want("with five repeats unread", size, 2*size)
+		for _, repeat := range repeats {
+			if n := must.Get(io.Copy(io.Discard, repeat)); n != size {
+				t.Errorf("a repeat got %d bytes", n)
+			}
+			repeat.Close()
+		}
 	})
 }

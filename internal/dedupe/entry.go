@@ -1,18 +1,10 @@
 package dedupe
 
 import (
-	"bytes"
 	"context"
-	"io"
-	"maps"
-	"net/http"
-	"strconv"
-	"strings"
 	"time"
 
-	"sluice/internal/delivery"
 	"sluice/internal/store"
-	"sluice/policy"
 )
 
 const (
@@ -39,47 +31,30 @@ const (
 // An entry is what is known of the first of some identical requests.
 type entry struct {
 	State   state
-	Flight  string // tells apart the requests that have had this entry
-	Owner   string // the replica that is working on it, if any
-	Body    [32]byte
-	Job     string // that it was about to become
+	Flight  string   // tells apart the requests that have had this entry
+	Owner   string   // the replica that is working on it, if any
+	Content [32]byte // see identify
 	Status  int
-	Kept    bool // whether there is a reply
+	Kept    bool  // whether there is a reply
+	Size    int64 // of its body
 	Expires time.Time
+
+	Job     string        // that it was about to become
+	JobWait time.Duration // the longest that the job can wait
 
 	version store.Version
 	running bool
-	reply   *reply
 }
 
 func (e *entry) removal() time.Time {
+	last := e.Expires.Add(max(0, e.JobWait))
 	if e.Owner != "" {
-		return e.Expires.Add(longestFlight)
+		return last.Add(longestFlight)
 	}
-	return e.Expires.Add(linger)
+	return last.Add(linger)
 }
 
-// A reply is a whole response. It has a record of its own, which the sweep need not read.
-type reply struct {
-	Status          int
-	Header, Trailer http.Header
-	Length          int64
-	Body            []byte
-}
-
-func (r *reply) response() *http.Response {
-	if r == nil {
-		return nil
-	}
-	response := &http.Response{
-		StatusCode: r.Status, Header: http.Header{}, Trailer: r.Trailer, ContentLength: r.Length, Body: io.NopCloser(bytes.NewReader(r.Body)),
-	}
-	maps.Copy(response.Header, r.Header)
-	return response
-}
-
-// load returns an entry with its reply. One that does not exist has long expired. The error is
-// store.ErrConflict if the entry changed while it was being read.
+// load returns an entry. One that does not exist has long expired.
 func (d *Deduper) load(ctx context.Context, key string) (*entry, error) {
 	records, err := d.Store.Get(ctx, key)
 	if err != nil || records[0].Version == 0 {
@@ -89,38 +64,26 @@ func (d *Deduper) load(ctx context.Context, key string) (*entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	if e.version = records[0].Version; e.Kept {
-		e.reply, err = d.loadReply(key, e.version)
-	} else if e.Owner != "" {
+	if e.version = records[0].Version; e.Owner != "" {
 		e.running, err = d.Store.Alive(ctx, e.Owner)
 	}
 	return e, err
 }
 
-// loadReply returns the reply that was written along with this version of an entry.
-func (d *Deduper) loadReply(key string, version store.Version) (*reply, error) {
-	shared, err, _ := d.loading.Do(key+strconv.FormatUint(uint64(version), 16), func() (any, error) {
-		records, err := d.Store.Get(d.life, key, key+replySuffix)
-		if err != nil {
-			return nil, err
-		}
-		if records[0].Version != version {
-			return nil, store.ErrConflict
-		}
-		return store.Unseal[reply](d.Key, records[1])
-	})
-	r, _ := shared.(*reply)
-	return r, err
-}
-
-// save writes an entry with its reply, if the stored one is still at its version.
-func (d *Deduper) save(ctx context.Context, key string, e *entry) error {
+// save writes an entry with its reply, which may be nil, if the stored one is still at its version.
+func (d *Deduper) save(key string, e *entry, r *reply) error {
 	kept := store.Record{Key: key + replySuffix, Version: store.Any}
-	if e.Kept = e.reply != nil; e.Kept {
-		kept = store.Seal(d.Key, kept.Key, store.Any, e.reply)
+	if e.Kept = r != nil; e.Kept {
+		e.Size = r.spooled.Len()
+		defer d.Reserve(e.Size)()
+		whole := *r
+		if whole.Body = r.spooled.Prefix(int(e.Size)); int64(len(whole.Body)) < e.Size {
+			return d.save(key, e, nil) // its file cannot be read
+		}
+		kept = store.Seal(d.Key, kept.Key, store.Any, &whole)
 	}
 	place := store.Place{List: entryList, Rank: store.TimeRank(e.removal())}
-	version, err := d.Store.Write(ctx, store.Seal(d.Key, key, e.version, e, place), kept)
+	version, err := d.Store.Write(d.life, store.Seal(d.Key, key, e.version, e, place), kept)
 	if err == nil {
 		e.version = version
 	}
@@ -142,17 +105,4 @@ func (d *Deduper) sweep(ctx context.Context, keys []string) error {
 		_, err = d.Store.Write(ctx, removals...)
 	}
 	return err
-}
-
-// decodeFor uncompresses a reply for a repeat that, unlike the first request, cannot take it as it is.
-func decodeFor(r *delivery.Request, repeat *http.Response) {
-	encoding := repeat.Header.Get("Content-Encoding")
-	if r.Dedupe == "" || r.Method == http.MethodHead || strings.Contains(r.Header.Get("Accept-Encoding"), encoding) {
-		return
-	}
-	if plain := policy.Decompress(encoding, repeat.Body); plain != nil {
-		repeat.Body, repeat.ContentLength = plain, -1
-		repeat.Header.Del("Content-Encoding")
-		repeat.Header.Del("Content-Length")
-	}
 }

@@ -19,12 +19,13 @@ type flight struct {
 	key     string
 	window  time.Duration
 	entry   entry
+	reply   *reply // once it has all come
 	tether  tether
 }
 
 func (d *Deduper) newFlight(r *delivery.Request) (f *flight, err error) {
 	f = &flight{deduper: d, request: r, entry: entry{Flight: rand.Text(), Owner: d.Store.Owner()}}
-	f.key, f.entry.Body, f.window, err = d.identify(r)
+	f.key, f.entry.Content, f.window, err = d.identify(r)
 	return f, err
 }
 
@@ -44,7 +45,7 @@ func (f *flight) claim(ctx context.Context, version store.Version) error {
 		return err
 	}
 	f.entry.version, f.entry.Expires = version, d.Store.Now().Add(f.window)
-	err := d.save(d.life, f.key, &f.entry)
+	err := d.save(f.key, &f.entry, nil)
 	if err != nil && !errors.Is(err, store.ErrConflict) {
 		f.land(held, nil) // it may have been written all the same
 	}
@@ -59,7 +60,7 @@ func (f *flight) update(s state) error {
 	if e.Owner == "" && (s == failed || s == held && e.Job == "") {
 		e.Expires = d.Store.Now()
 	}
-	err := d.save(d.life, f.key, e)
+	err := d.save(f.key, e, f.reply)
 	if !errors.Is(err, store.ErrConflict) {
 		return err
 	}
@@ -71,17 +72,21 @@ func (f *flight) update(s state) error {
 		return store.ErrConflict
 	}
 	e.version = stored.version
-	return d.save(d.life, f.key, e)
+	return d.save(f.key, e, f.reply)
 }
 
 // land gives up the entry in its last state. Repeats wait for that, so it goes on trying.
 func (f *flight) land(s state, whole *reply) {
 	d := f.deduper
-	f.entry.Owner, f.entry.reply = "", whole
-	try := func() error { return f.update(s) }
-	if err := try(); err != nil && d.life.Err() == nil {
-		go store.Retry(d.life, d.report, try) //nolint:errcheck // what is left is then a dead owner's entry, or another flight's
+	f.entry.Owner, f.reply = "", whole
+	if err := f.update(s); err == nil || d.life.Err() != nil {
+		whole.close()
+		return
 	}
+	go func() {
+		defer whole.close()
+		_ = store.Retry(d.life, d.report, func() error { return f.update(s) }) // what is left is then a dead owner's entry, or another flight's
+	}()
 }
 
 // lead sends the request, and records at each step what a repeat must know if this process dies.
@@ -105,7 +110,7 @@ func (f *flight) lead(caller context.Context) delivery.Result {
 		}
 	}
 	r.Storing = func(_ context.Context, id string) error {
-		f.entry.Job = id
+		f.entry.Job, f.entry.JobWait = id, max(r.Plan.MaxAge, time.Until(r.Expires))
 		return f.update(held)
 	}
 

@@ -1,6 +1,7 @@
 package dedupe
 
 import (
+	"bytes"
 	"io"
 	"net/http"
 	"testing"
@@ -27,7 +28,7 @@ func FuzzStoredEntries(f *testing.F) {
 			t.Errorf("%+v is removed before it expires", e)
 		}
 		if r, err := store.Unseal[reply](key, record); err == nil {
-			repeat, before := r.response(), r.Header.Get("Content-Encoding")
+			repeat, before := r.response(io.NopCloser(bytes.NewReader(r.Body))), r.Header.Get("Content-Encoding")
 			decodeFor(&delivery.Request{Directives: delivery.Directives{Dedupe: "k"}}, repeat)
 			_, _ = io.CopyN(io.Discard, repeat.Body, 1<<20)
 			if r.Header.Get("Content-Encoding") != before {

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"io"
 	"maps"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,27 +17,37 @@ import (
 // keyWindow is how long a Sluice-Dedupe key is remembered.
 const keyWindow = 24 * time.Hour
 
-// identify returns the key that r shares with its repeats, the hash of its body, and how long its
-// reply stands for theirs.
-func (d *Deduper) identify(r *delivery.Request) (key string, body [32]byte, window time.Duration, err error) {
-	hash := sha256.New()
-	if _, err := io.Copy(hash, r.Body.Open()); err != nil {
-		return "", body, 0, err
+// identify returns the key that r shares with its repeats, a fingerprint of its content, and how long
+// its reply stands for theirs.
+//
+// Any header may say who a request acts for, and any may change between tries. So with a key of the
+// caller's, a header of unknown meaning is content: a request that differs in it is refused, where
+// an answer could cross users and a send could be a duplicate.
+func (d *Deduper) identify(r *delivery.Request) (key string, content [32]byte, window time.Duration, err error) {
+	body := sha256.New()
+	if _, err := io.Copy(body, r.Body.Open()); err != nil {
+		return "", content, 0, err
 	}
-	hash.Sum(body[:0])
-
 	who := r.Plan.Policy.Authentication(&r.Request)
 	parts := []string{string(who[:]), r.Request.Account, r.Method, r.Scheme, r.Host.String(), r.Target, r.Dedupe}
-	if window = keyWindow; r.Dedupe == "" {
-		window, parts = r.Plan.Dedupe, append(parts, string(body[:]))
-		for _, name := range slices.Sorted(maps.Keys(r.Header)) {
-			if !incidental(name) {
-				parts = append(append(parts, name, strconv.Itoa(len(r.Header[name]))), r.Header[name]...)
-			}
-		}
+	if r.Dedupe != "" {
+		window, content = keyWindow, d.fingerprint(body.Sum(nil), r.Header, impersonal)
+	} else {
+		window, content = r.Plan.Dedupe, d.fingerprint(body.Sum(nil), r.Header, incidental)
+		parts = append(parts, string(content[:]))
 	}
 	sum := d.Key.Fingerprint("dedupe", parts...)
-	return entryPrefix + hex.EncodeToString(sum[:20]), body, window, nil
+	return entryPrefix + hex.EncodeToString(sum[:20]), content, window, nil
+}
+
+func (d *Deduper) fingerprint(bodyHash []byte, header http.Header, ignored func(name string) bool) [32]byte {
+	parts := []string{string(bodyHash)}
+	for _, name := range slices.Sorted(maps.Keys(header)) {
+		if !ignored(name) {
+			parts = append(append(parts, name, strconv.Itoa(len(header[name]))), header[name]...)
+		}
+	}
+	return d.Key.Fingerprint("dedupe content", parts...)
 }
 
 // incidental knows the headers that differ between tries of one request and do not change its
@@ -49,4 +60,13 @@ func incidental(name string) bool {
 		return true
 	}
 	return strings.HasPrefix(name, "X-B3-") || strings.HasPrefix(name, "X-Datadog-")
+}
+
+// impersonal knows the headers that never say who a request acts for.
+func impersonal(name string) bool {
+	switch name {
+	case "Accept", "Accept-Encoding", "Accept-Language", "Cache-Control", "Content-Type":
+		return true
+	}
+	return incidental(name) || strings.Contains(name, "Idempotency")
 }

@@ -4,24 +4,35 @@ import (
 	"io"
 	"net/http"
 	"time"
+
+	"sluice/internal/spool"
 )
 
-// recordingsInMemory bounds all the replies that are being copied at one time.
-const recordingsInMemory = 256 << 20
-
-// A recording is a reply's body that is copied as the first caller reads it, so a stream still streams.
+// A recording is a reply's body that is copied to the spool as the first caller reads it, so a stream
+// still streams.
 type recording struct {
 	io.ReadCloser
 	flight   *flight // nil once it has landed
 	response *http.Response
-	copy     reply
+	header   http.Header // as the API sent it
+
+	copy    *io.PipeWriter
+	length  int64
+	spooled chan *spool.Body // receives once copy is closed; nil if the spool had no room
 }
 
 func newRecording(f *flight, response *http.Response) *recording {
-	return &recording{
-		ReadCloser: response.Body, flight: f, response: response,
-		copy: reply{Status: response.StatusCode, Header: response.Header.Clone(), Length: response.ContentLength},
+	from, to := io.Pipe()
+	r := &recording{
+		ReadCloser: response.Body, flight: f, response: response, header: response.Header.Clone(),
+		copy: to, spooled: make(chan *spool.Body, 1),
 	}
+	go func() {
+		body, _ := f.deduper.Spool.Read(from, -1) // a reply that is not kept is still passed on
+		from.Close()
+		r.spooled <- body
+	}()
+	return r
 }
 
 func (r *recording) Read(p []byte) (int, error) {
@@ -29,25 +40,30 @@ func (r *recording) Read(p []byte) (int, error) {
 	if r.flight == nil {
 		return n, err
 	}
-	r.copy.Body = append(r.copy.Body, p[:n]...)
-	d, length := r.flight.deduper, int64(len(r.copy.Body))
-	switch {
-	case d.recorded.Add(int64(n)) > max(recordingsInMemory, d.ReplyBytes), length > d.ReplyBytes:
-		r.land(nil)
-	case err == io.EOF, length == r.copy.Length && n > 0: // on disk before the caller has it all
-		whole := r.copy
-		whole.Trailer = r.response.Trailer.Clone()
-		r.land(&whole)
+	_, refused := r.copy.Write(p[:n])
+	switch r.length += int64(n); {
+	case refused != nil, r.length > r.flight.deduper.ReplyBytes:
+		r.land(false)
+	case err == io.EOF, r.length == r.response.ContentLength && n > 0: // on disk before the caller has it all
+		r.land(true)
 	case err != nil:
-		r.land(nil)
+		r.land(false)
 	}
 	return n, err
 }
 
-func (r *recording) land(whole *reply) {
-	r.flight.answered(whole)
-	r.flight.deduper.recorded.Add(-int64(len(r.copy.Body)))
-	r.flight, r.copy = nil, reply{}
+func (r *recording) land(whole bool) {
+	r.copy.Close()
+	var kept *reply
+	if body := <-r.spooled; whole && body != nil {
+		kept = &reply{
+			Status: r.response.StatusCode, Header: r.header, Trailer: r.response.Trailer.Clone(), Length: r.response.ContentLength, spooled: body,
+		}
+	} else {
+		body.Close()
+	}
+	r.flight.answered(kept)
+	r.flight = nil
 }
 
 // Close first reads what the caller has not.

@@ -18,8 +18,8 @@ func (g *Gateway) startQueue(context.Context) error {
 	g.onStop(g.queue.Stop)
 
 	deduper := dedupe.New(dedupe.Options{
-		Store: g.store, Key: g.Key, Recorder: g.recorder,
-		Deliver: g.queue.Handle, Ticket: g.queue.Ticket, ReplyBytes: s.Limits.JobBodyBytes,
+		Store: g.store, Key: g.Key, Recorder: g.recorder, Spool: g.spool, Deliver: g.queue.Handle,
+		Ticket: g.queue.Ticket, Ended: g.queue.Ended, Reserve: g.queue.Reserve, ReplyBytes: s.Limits.JobBodyBytes,
 	})
 	g.onStop(func(context.Context) { deduper.Close() })
 	g.handle = deduper.Handle

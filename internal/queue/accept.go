@@ -5,8 +5,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"sluice/internal/delivery"
@@ -17,7 +15,6 @@ import (
 )
 
 var (
-	queueFull   = problem.Kind{Code: "queue_full", Status: http.StatusServiceUnavailable, Proxy: "proxy_internal_error"}
 	unconfirmed = problem.Kind{Code: "job_unconfirmed", Status: http.StatusServiceUnavailable, Proxy: "proxy_internal_error"}
 	tooLarge    = problem.Kind{Code: "job_too_large", Status: http.StatusRequestEntityTooLarge, Proxy: "http_request_denied"}
 )
@@ -83,7 +80,7 @@ func (q *Queue) accept(ctx context.Context, r *delivery.Request, held *delivery.
 		return nil, tooLarge.New("Sluice did not queue this request: its body has %d bytes and a job's may have %d. "+
 			"Send it with Sluice-Queue: never, or raise limits.job_body_bytes.", r.Body.Len(), q.BodyBytes)
 	}
-	defer q.reserve(r.Body.Len() + last.size())()
+	defer q.Reserve(r.Body.Len() + last.size())()
 	leave, err := q.admit(ctx)
 	if err != nil {
 		return nil, err
@@ -151,55 +148,6 @@ func (q *Queue) estimate(ctx context.Context, j *job, plan *policy.Plan) *Estima
 	}
 	wait = max(wait, j.Resume.Sub(j.Entered)).Round(time.Millisecond)
 	return &Estimate{Ahead: ahead, Seconds: wait.Seconds(), At: j.Entered.Add(wait)}
-}
-
-// A door keeps the number of jobs within MaxJobs. Far from the limit many pass at once; where they
-// might overshoot it together, they pass one at a time.
-type door struct {
-	passing atomic.Int64
-	mu      sync.RWMutex
-}
-
-// admit makes room for one job, which must be written before leave is called.
-func (q *Queue) admit(ctx context.Context) (leave func(), err error) {
-	if err := q.Store.Accepting(ctx); err != nil {
-		return nil, err
-	}
-	d := &q.door
-	d.mu.RLock()
-	passing := d.passing.Add(1)
-	room, err := q.room(ctx)
-	if err == nil && room >= passing {
-		return func() { d.passing.Add(-1); d.mu.RUnlock() }, nil
-	}
-	d.passing.Add(-1)
-	d.mu.RUnlock()
-	if err != nil {
-		return nil, err
-	}
-	d.mu.Lock()
-	if _, err := q.room(ctx); err != nil {
-		d.mu.Unlock()
-		return nil, err
-	}
-	return d.mu.Unlock, nil
-}
-
-// room returns how many more jobs may wait, or an error if none may.
-func (q *Queue) room(ctx context.Context) (int64, error) {
-	room := q.MaxJobs
-	for list, err := range store.EachList(ctx, q.Store, jobLists+string(Queued)+"/") {
-		if err != nil {
-			return 0, err
-		}
-		room -= list.Len
-	}
-	if room <= 0 {
-		p := queueFull.New("Sluice did not queue this request: %d jobs are waiting, which is all that may. Cancel some, or raise limits.jobs.", q.MaxJobs)
-		p.RetryAfter = time.Minute
-		return 0, p
-	}
-	return room, nil
 }
 
 // problem puts an error to a caller, and logs what it cannot say.

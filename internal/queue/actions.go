@@ -18,6 +18,8 @@ var wrongState = problem.Kind{Code: "wrong_state", Status: http.StatusConflict, 
 // An Action is something that an operator does to jobs.
 type Action struct {
 	edit edit
+	// reads has the prefixes of the parts of each job that edit loads.
+	reads []string
 	// spare, if set, says which jobs to pass over when acting on all that a filter picks.
 	spare func(Filter, *job) bool
 	// oneAPI says that it carries what may be a credential, which must not reach a second API.
@@ -64,7 +66,7 @@ func (q *Queue) ApplyAll(ctx context.Context, a Action, f Filter) (o Outcome, er
 			}
 			withdrew = withdrew || j.State == Queued
 			return a.edit(ctx, j)
-		})
+		}, a.reads...)
 		o.Changed += changed
 		o.Skipped += len(jobs) - changed
 		return err
@@ -120,11 +122,11 @@ func (q *Queue) Replay(headers map[string]string) (Action, error) {
 		}
 	}
 	spare := func(f Filter, j *job) bool { return j.Reason == OutcomeUnknown && f.Reason != OutcomeUnknown }
-	return Action{spare: spare, oneAPI: len(headers) > 0, edit: func(ctx context.Context, j *job) ([]store.Record, error) {
+	replay := func(ctx context.Context, j *job) ([]store.Record, error) {
 		if !j.ended() || j.State == Delivered {
 			return nil, wrongState.New("Only a dead, expired or cancelled job can be replayed, and this one is %s.", j.State)
 		}
-		r, err := loadPart[request](ctx, q, requestPrefix+j.ID)
+		r, err := loadPart[request](ctx, q, j, requestPrefix)
 		if err != nil {
 			return nil, err
 		}
@@ -136,12 +138,16 @@ func (q *Queue) Replay(headers map[string]string) (Action, error) {
 			r.setHeaders(headers)
 			records = append(records, store.Seal(q.Key, requestPrefix+j.ID, store.Any, r))
 		}
+		if j.Reason == OutcomeUnknown {
+			j.Doubted = time.Time{} // the operator has been told, and wants it sent
+		}
 		plan, now := q.plan(j, r), q.stamp()
 		j.Reason, j.Error, j.Tally, j.Changed, j.Deadline = "", "", tally{}, time.Time{}, now.Add(plan.MaxAge)
 		j.Replays++
 		q.enter(j, plan, now)
 		return append(records, q.record(j)), nil
-	}}, nil
+	}
+	return Action{edit: replay, reads: []string{requestPrefix}, spare: spare, oneAPI: len(headers) > 0}, nil
 }
 
 // fixedHeader reports whether a header is about the connection, the framing or Sluice itself.

@@ -83,11 +83,13 @@ type job struct {
 	Owner      string `cbor:"17,keyasint,omitempty"` // who is sending it
 	Repeatable bool   `cbor:"18,keyasint,omitempty"` // if that owner dies
 
+	Doubted time.Time `cbor:"29,keyasint,omitzero"` // the start of the first attempt that may have been carried out
+
 	Attempts []Attempt `cbor:"19,keyasint,omitempty"`
 	Omitted  int       `cbor:"20,keyasint,omitempty"`
 	Tally    tally     `cbor:"21,keyasint,omitzero"`
 	Status   int       `cbor:"22,keyasint,omitempty"` // of the last reply
-	Kept     int64     `cbor:"28,keyasint,omitempty"` // the size of its body
+	Kept     int64     `cbor:"28,keyasint,omitempty"` // the size of its body, uncompressed if that is larger
 	Replays  int       `cbor:"23,keyasint,omitempty"`
 
 	Callback   string `cbor:"24,keyasint,omitempty"` // the whole URL, which may hold a secret
@@ -97,6 +99,7 @@ type job struct {
 	Size int64 `cbor:"27,keyasint,omitempty"` // of the request's body
 
 	version store.Version
+	fetched map[string]store.Record // by prefix; see prefetch
 }
 
 // A tally counts the attempts since a job was accepted or last replayed.
@@ -172,6 +175,9 @@ func (j *job) note(attempts []delivery.Attempt, skew time.Duration) {
 			j.Tally.Throttles++
 		case policy.Transient:
 			j.Tally.Transients++
+		}
+		if a.Sent && (a.Err != nil || a.Verdict.Class == policy.Transient) && !a.Verdict.Resend {
+			j.doubt(noted.At)
 		}
 		j.add(noted)
 	}

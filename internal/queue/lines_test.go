@@ -72,7 +72,7 @@ func TestAJobDeepInALineExpiresOnTime(t *testing.T) {
 		pass(48 * time.Hour)
 		r.wantSeen("/item/1", "/item/2")
 		n.want(deep, Expired, "")
-		if _, err := n.lookUp(r.t.Context(), first, Summary); !problem.NotFound.Is(err) {
+		if _, err := n.lookUp(r.t.Context(), first, WithResponse); !problem.NotFound.Is(err) {
 			r.t.Errorf("a job delivered two days ago: %v", err)
 		}
 		must.Get(n.Apply(r.t.Context(), n.Delete(), deep))

@@ -155,24 +155,3 @@ func (q *Queue) each(ctx context.Context, f Filter, visit func([]*job) error) er
 	}
 	return err
 }
-
-// Export passes write every job that f picks, oldest first.
-func (q *Queue) Export(ctx context.Context, f Filter, detail Detail, write func(*Job) error) error {
-	var writeErr error
-	err := q.each(ctx, f, func(jobs []*job) error {
-		for _, j := range jobs {
-			v, err := q.detailed(ctx, j, detail)
-			if err != nil {
-				return err
-			}
-			if writeErr = write(v); writeErr != nil {
-				return writeErr
-			}
-		}
-		return nil
-	})
-	if writeErr != nil {
-		return writeErr
-	}
-	return q.problem("Sluice could not export the jobs", err)
-}

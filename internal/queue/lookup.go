@@ -1,13 +1,14 @@
 package queue
 
 import (
-	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"sluice/internal/problem"
 	"sluice/internal/spool"
@@ -26,26 +27,18 @@ func (q *Queue) lookUp(ctx context.Context, id string, detail Detail) (*spool.Bo
 	return q.render(ctx, j, detail)
 }
 
-// render returns a job as JSON, for the caller to close. A large one goes to the spool, so that a
-// slow reader keeps no other job out of memory.
+// render returns a job as JSON, for the caller to close.
 func (q *Queue) render(ctx context.Context, j *job, detail Detail) (*spool.Body, error) {
 	size := j.Kept
-	if detail >= WithRequest && j.State != Delivered {
-		size += j.Size
+	if detail >= WithRequest {
+		size = j.weight()
 	}
-	defer q.reserve(size)()
+	defer q.Reserve(size)()
 	v, err := q.detailed(ctx, j, detail)
 	if err != nil {
 		return nil, q.problem(unreadable, err)
 	}
-	text := v.encode()
-	if len(text) > smallBody {
-		// A spool with no room must not hide a job's end.
-		if body, err := q.Spool.Read(bytes.NewReader(text), int64(len(text))); err == nil {
-			return body, nil
-		}
-	}
-	return spool.FromBytes(text), nil
+	return q.setAside(v.encode()), nil
 }
 
 // Show answers with a job as JSON, or with why it cannot.
@@ -80,7 +73,7 @@ var notDelivered = problem.Kind{Code: "job_not_delivered", Status: http.StatusCo
 // success, and a second job would be a duplicate once the first is replayed.
 func (q *Queue) Ticket(ctx context.Context, id string) (*http.Response, error) {
 	j, err := q.loadJob(ctx, id)
-	if problem.NotFound.Is(err) {
+	if errors.Is(err, errNoJob) {
 		return nil, nil
 	} else if err != nil {
 		return nil, q.problem(unreadable, err)
@@ -94,6 +87,19 @@ func (q *Queue) Ticket(ctx context.Context, id string) (*http.Response, error) {
 		return nil, err
 	}
 	return accepted(id, text), nil
+}
+
+// Ended returns when a job ended, which is now if it has yet to, and the zero time if there is no such job.
+func (q *Queue) Ended(ctx context.Context, id string) (time.Time, error) {
+	switch j, err := q.loadJob(ctx, id); {
+	case errors.Is(err, errNoJob):
+		return time.Time{}, nil
+	case err != nil:
+		return time.Time{}, q.problem(unreadable, err)
+	case j.ended():
+		return j.Changed, nil
+	}
+	return q.Store.Now(), nil
 }
 
 // accepted returns the 202 for a job's JSON, which it takes over.

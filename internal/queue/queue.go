@@ -49,7 +49,7 @@ type Queue struct {
 
 	lastStamp atomic.Int64
 	door      door
-	memory    *semaphore.Weighted // see reserve
+	memory    *semaphore.Weighted // see Reserve
 
 	term     atomic.Pointer[term] // nil unless this replica dispatches
 	election chan struct{}        // receives when the dispatcher may have changed
@@ -96,22 +96,6 @@ func (q *Queue) stamp() time.Time {
 
 // skew is what to add to a time on this machine's clock to have it on the store's.
 func (q *Queue) skew() time.Duration { return time.Until(q.Store.Now()).Round(time.Millisecond) }
-
-const (
-	smallBody      = 64 << 10
-	bodiesInMemory = 32 << 20 // each is copied several times on its way
-)
-
-// reserve waits until a body of this size may be in memory, on its way to or from the store. At
-// other times a body is in the spool.
-func (q *Queue) reserve(size int64) (release func()) {
-	if size <= smallBody {
-		return func() {}
-	}
-	size = min(size, bodiesInMemory)
-	_ = q.memory.Acquire(context.Background(), size) // only a context can make it fail
-	return func() { q.memory.Release(size) }
-}
 
 func (q *Queue) report(err error) {
 	q.Recorder.Warn("the queue cannot use its store", "", slog.Any("error", err))

@@ -5,9 +5,11 @@ import (
 	"encoding/hex"
 	"errors"
 	"log/slog"
+	"slices"
 	"strings"
 
 	"sluice/internal/problem"
+	"sluice/internal/spool"
 	"sluice/internal/store"
 	"sluice/policy"
 )
@@ -34,9 +36,6 @@ func (q *Queue) decodeJob(r store.Record) (*job, error) {
 // loadJobs returns those of the jobs with these keys that exist. One that cannot be read is taken
 // out of its lists, so that it stands in no other's way.
 func (q *Queue) loadJobs(ctx context.Context, keys ...string) ([]*job, error) {
-	if len(keys) == 0 {
-		return nil, nil
-	}
 	records, err := q.Store.Get(ctx, keys...)
 	if err != nil {
 		return nil, err
@@ -74,15 +73,51 @@ func (q *Queue) loadJob(ctx context.Context, id string) (*job, error) {
 	return jobs[0], nil
 }
 
-// loadPart returns a job's request or reply, or nil if there is none that can be read.
-func loadPart[T request | reply](ctx context.Context, q *Queue, key string) (*T, error) {
-	records, err := q.Store.Get(ctx, key)
-	if err != nil || records[0].Version == 0 {
-		return nil, err
+// hasPart reports whether a job should have a request or a reply, whichever the prefix stands for.
+func (j *job) hasPart(prefix string) bool {
+	if prefix == replyPrefix {
+		return j.Status != 0
 	}
-	part, err := store.Unseal[T](q.Key, records[0])
+	return j.State != Delivered
+}
+
+// prefetch reads parts of some jobs in one call, so that loadPart need make none.
+func (q *Queue) prefetch(ctx context.Context, jobs []*job, prefix string) error {
+	jobs = slices.DeleteFunc(slices.Clone(jobs), func(j *job) bool { return !j.hasPart(prefix) })
+	if len(jobs) == 0 {
+		return nil
+	}
+	keys := make([]string, len(jobs))
+	for i, j := range jobs {
+		keys[i] = prefix + j.ID
+	}
+	records, err := q.Store.Get(ctx, keys...)
 	if err != nil {
-		q.Recorder.Warn("part of a job cannot be read", "", slog.String("record", key), slog.Any("error", err))
+		return err
+	}
+	for i, j := range jobs {
+		if j.fetched == nil {
+			j.fetched = map[string]store.Record{}
+		}
+		j.fetched[prefix] = records[i]
+	}
+	return nil
+}
+
+// loadPart returns a job's request or reply, or nil if there is none that can be read.
+func loadPart[T request | reply](ctx context.Context, q *Queue, j *job, prefix string) (*T, error) {
+	if _, fetched := j.fetched[prefix]; !fetched {
+		if err := q.prefetch(ctx, []*job{j}, prefix); err != nil {
+			return nil, err
+		}
+	}
+	record := j.fetched[prefix]
+	if delete(j.fetched, prefix); record.Version == 0 {
+		return nil, nil
+	}
+	part, err := store.Unseal[T](q.Key, record)
+	if err != nil {
+		q.Recorder.Warn("part of a job cannot be read", "", slog.String("record", record.Key), slog.Any("error", err))
 	}
 	return part, nil
 }
@@ -95,78 +130,9 @@ func (r *request) outbound(j *job) policy.Request {
 	}
 }
 
-// An edit changes a job, and returns the records to write for it, if any.
-type edit func(context.Context, *job) ([]store.Record, error)
-
-// change applies an edit to one job, afresh if the job changes meanwhile.
-func (q *Queue) change(ctx context.Context, id string, e edit) (*job, error) {
-	for {
-		j, err := q.loadJob(ctx, id)
-		if err != nil {
-			return nil, err
-		}
-		records, err := e(ctx, j)
-		if err != nil || records == nil {
-			return j, err
-		}
-		if _, err = q.Store.Write(ctx, records...); !errors.Is(err, store.ErrConflict) {
-			if err == nil {
-				q.announce(j)
-			}
-			return j, err
-		}
-	}
-}
-
-// batchBytes bounds what changeAll holds in memory.
-const batchBytes = 4 << 20
-
-// changeAll applies an edit to jobs in order, in few writes, and returns how many it changed. It
-// passes over those that the edit refuses with wrongState.
-func (q *Queue) changeAll(ctx context.Context, jobs []*job, e edit) (changed int, err error) {
-	for len(jobs) > 0 {
-		var edited []*job
-		var batch []store.Record
-		for size := 0; len(jobs) > 0 && size < batchBytes; jobs = jobs[1:] {
-			records, err := e(ctx, jobs[0])
-			if err != nil && !wrongState.Is(err) {
-				return changed, err
-			}
-			if records != nil {
-				edited, batch = append(edited, jobs[0]), append(batch, records...)
-			}
-			for _, r := range records {
-				size += len(r.Value)
-			}
-		}
-		if batch == nil {
-			continue
-		}
-		_, err := q.Store.Write(ctx, batch...)
-		conflict := errors.Is(err, store.ErrConflict)
-		if err != nil && !conflict {
-			return changed, err
-		}
-		for _, j := range edited {
-			if !conflict {
-				q.announce(j)
-			} else if _, err := q.change(ctx, j.ID, e); wrongState.Is(err) || errors.Is(err, errNoJob) {
-				continue
-			} else if err != nil {
-				return changed, err
-			}
-			changed++
-		}
-	}
-	return changed, nil
-}
-
-// removal returns the writes that delete a job.
-func removal(j *job) []store.Record {
-	j.State = ""
-	return []store.Record{
-		{Key: jobPrefix + j.ID, Version: j.version},
-		{Key: requestPrefix + j.ID, Version: store.Any},
-		{Key: replyPrefix + j.ID, Version: store.Any},
-	}
+// plan returns what the policy now says of a stored request.
+func (q *Queue) plan(j *job, r *request) *policy.Plan {
+	outbound := r.outbound(j)
+	outbound.Body = spool.FromBytes(r.Body)
+	return q.Policy.Current().Plan(&outbound)
 }

@@ -6,6 +6,7 @@ import (
 
 	"sluice/internal/spool"
 	"sluice/internal/store"
+	"sluice/policy"
 )
 
 // A reply is what an API answered, as it was sent.
@@ -17,12 +18,15 @@ type reply struct {
 	Cut    bool // the body was too large or too slow to keep whole, or broke off
 
 	Echoes []string // the request's credentials that it repeats
+
+	size int64 // of one that has just been received; see received.size
 }
 
 // A received reply has its body in the spool. A nil one is no reply.
 type received struct {
 	response *http.Response
 	body     *spool.Body
+	plain    int64 // the body's length once it is uncompressed, if it is compressed
 	cut      bool
 }
 
@@ -37,22 +41,28 @@ func (q *Queue) receive(response *http.Response) *received {
 	var err error
 	r.body, err = q.Spool.Read(part, -1)
 	r.cut = part.cut || err != nil
+	if plain := policy.Decompress(response.Header.Get("Content-Encoding"), r.body.Open()); plain != nil {
+		defer plain.Close()
+		r.plain, _ = io.CopyN(io.Discard, plain, q.BodyBytes) // as far as it is valid
+	}
 	return r
 }
 
+// size is the most memory that a copy of the body takes.
 func (r *received) size() int64 {
 	if r == nil {
 		return 0
 	}
-	return r.body.Len()
+	return max(r.body.Len(), r.plain)
 }
 
 func (r *received) reply() *reply {
 	if r == nil {
 		return nil
 	}
-	body := r.body.Prefix(int(r.size()))
-	return &reply{Status: r.response.StatusCode, Header: r.response.Header, Body: body, Cut: r.cut || int64(len(body)) < r.size()}
+	body := r.body.Prefix(int(r.body.Len()))
+	cut := r.cut || int64(len(body)) < r.body.Len()
+	return &reply{Status: r.response.StatusCode, Header: r.response.Header, Body: body, Cut: cut, size: r.size()}
 }
 
 func (r *received) close() {
@@ -85,6 +95,6 @@ func (q *Queue) keep(j *job, latest *reply) []store.Record {
 	if latest == nil {
 		return []store.Record{q.record(j)}
 	}
-	j.Status, j.Kept = latest.Status, int64(len(latest.Body))
+	j.Status, j.Kept = latest.Status, latest.size
 	return []store.Record{q.record(j), store.Seal(q.Key, replyPrefix+j.ID, store.Any, latest)}
 }

@@ -84,11 +84,11 @@ func (q *Queue) finish(j *job, r *delivery.Request, result *delivery.Result, abo
 	defer time.AfterFunc(patience, abort).Stop()
 	received := q.receive(result.Response)
 	defer received.close()
-	defer q.reserve(received.size())()
+	defer q.Reserve(max(received.size(), j.Kept))()
 
 	latest := q.noteEchoes(received.reply(), &r.Request)
 	q.settle(j, func(ctx context.Context, j *job) ([]store.Record, error) {
-		return q.conclude(ctx, j, r.Plan, result, latest)
+		return q.conclude(ctx, j, r, result, latest)
 	})
 	if latest != nil {
 		r.Trace.End(latest.Status, nil)
@@ -112,8 +112,8 @@ func (q *Queue) loadHead(ctx context.Context, t *turn) (*job, *delivery.Request,
 		return nil, nil, err
 	}
 	j := jobs[0]
-	defer q.reserve(j.Size)()
-	stored, err := loadPart[request](ctx, q, requestPrefix+j.ID)
+	defer q.Reserve(j.weight())()
+	stored, err := loadPart[request](ctx, q, j, requestPrefix)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -138,7 +138,7 @@ func (q *Queue) loadHead(ctx context.Context, t *turn) (*job, *delivery.Request,
 		return q.refuse(j, AttemptsExhausted, "")
 	}
 	r.Job = &delivery.Job{
-		Deadline: j.Deadline.Add(-q.skew()), Sent: j.Tally.Sent, Throttles: j.Tally.Throttles, Transients: j.Tally.Transients,
+		Deadline: j.sendBy(r).Add(-q.skew()), Sent: j.Tally.Sent, Throttles: j.Tally.Throttles, Transients: j.Tally.Transients,
 	}
 	return j, r, nil
 }
@@ -184,24 +184,20 @@ func (q *Queue) unmark(marked *job) {
 // settle writes what became of a job, however long the store is away, unless someone else has
 // changed the job. So an owner that was given up for dead changes nothing.
 func (q *Queue) settle(j *job, e edit) {
-	ctx := context.WithoutCancel(q.life) // a send that was cut off still gets one try
-	var edited job
-	err := store.Retry(q.life, q.report, func() error {
-		edited = *j
+	ctx := context.WithoutCancel(q.life)             // a send that was cut off still gets one try
+	_ = store.Retry(q.life, q.report, func() error { // once the queue has stopped, the job is a dead owner's
+		edited := *j
 		edited.Attempts = slices.Clone(j.Attempts)
 		records, err := e(ctx, &edited)
-		if err == nil {
-			_, err = q.Store.Write(ctx, records...)
+		if err != nil {
+			return err
 		}
-		return err
+		return q.commit(ctx, records, &edited)
 	})
-	if err == nil {
-		q.announce(&edited)
-	}
 }
 
 // conclude decides what a delivery's result means for its job.
-func (q *Queue) conclude(ctx context.Context, j *job, plan *policy.Plan, result *delivery.Result, latest *reply) ([]store.Record, error) {
+func (q *Queue) conclude(ctx context.Context, j *job, r *delivery.Request, result *delivery.Result, latest *reply) ([]store.Record, error) {
 	j.note(result.Attempts, q.skew())
 	if j.Error = ""; result.Err != nil {
 		j.Error = problem.From(result.Err).Detail
@@ -216,7 +212,10 @@ func (q *Queue) conclude(ctx context.Context, j *job, plan *policy.Plan, result 
 		return q.end(ctx, j, Dead, Rejected, latest)
 	case result.End == delivery.AttemptsSpent:
 		return q.end(ctx, j, Dead, AttemptsExhausted, latest)
-	case result.InDoubt(plan) && j.About == "":
+	case result.InDoubt(r.Plan) && j.About == "":
+		return q.end(ctx, j, Dead, OutcomeUnknown, latest)
+	case result.End == delivery.Expired && j.sendBy(r).Before(j.Deadline):
+		j.Error = "An attempt may have been carried out, and the API may no longer know its idempotency key."
 		return q.end(ctx, j, Dead, OutcomeUnknown, latest)
 	case result.End == delivery.Expired:
 		return q.end(ctx, j, Expired, "", latest)

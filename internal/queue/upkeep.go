@@ -68,7 +68,7 @@ func (q *Queue) rescueFrom(ctx context.Context, owner string, count int) error {
 		}
 		const lost = "Sluice stopped before it had recorded a reply."
 		j.add(Attempt{At: j.Changed, Error: lost})
-		if j.Repeatable {
+		if j.doubt(j.Changed); j.Repeatable {
 			j.requeue(j.Changed, 0)
 			return q.keep(j, nil), nil
 		}

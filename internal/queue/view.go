@@ -169,32 +169,26 @@ type Detail uint8
 
 // Each detail adds to the one before.
 const (
-	Summary         Detail = iota
-	WithResponse           // what a caller sees
-	WithRequest            // what an operator sees: its headers, and no credential
-	WithRequestBody        // as it is, with any secret that it holds
+	WithResponse    Detail = iota // what a caller sees
+	WithRequest                   // what an operator sees: its headers, and no credential
+	WithRequestBody               // as it is, with any secret that it holds
 )
 
 func (q *Queue) detailed(ctx context.Context, j *job, detail Detail) (*Job, error) {
-	v := j.view(nil)
-	if detail >= WithResponse && j.Status != 0 {
-		last, err := loadPart[reply](ctx, q, replyPrefix+j.ID)
-		if err != nil {
-			return nil, err
-		}
-		if detail >= WithRequest {
-			last = q.withoutEchoes(last)
-		}
-		v = j.view(q.show(last))
+	last, err := loadPart[reply](ctx, q, j, replyPrefix)
+	if err != nil {
+		return nil, err
 	}
-	if detail >= WithRequest {
-		r, err := loadPart[request](ctx, q, requestPrefix+j.ID)
-		if err != nil || r == nil {
-			return v, err
-		}
-		if v.Request.Headers = showHeaders(r.Header, harmlessInRequest); detail == WithRequestBody {
-			v.Request.setBody(r.Body)
-		}
+	if detail == WithResponse {
+		return j.view(q.show(last)), nil
+	}
+	v := j.view(q.show(q.withoutEchoes(last)))
+	r, err := loadPart[request](ctx, q, j, requestPrefix)
+	if err != nil || r == nil {
+		return v, err
+	}
+	if v.Request.Headers = showHeaders(r.Header, harmlessInRequest); detail == WithRequestBody {
+		v.Request.setBody(r.Body)
 	}
 	return v, nil
 }

@@ -1,0 +1,74 @@
+package dedupe
+
+import (
+	"context"
+	"net/http"
+
+	"sluice/internal/problem"
+)
+
+func kind(code string, status int) problem.Kind {
+	return problem.Kind{Code: code, Status: status, Proxy: "http_request_denied"}
+}
+
+var (
+	keyReused      = kind("dedupe_key_reused", http.StatusUnprocessableEntity)
+	inProgress     = kind("repeat_in_progress", http.StatusConflict)
+	outcomeUnknown = kind("outcome_unknown", http.StatusConflict)
+	jobRemoved     = kind("job_removed", http.StatusConflict)
+	replyNotKept   = kind("reply_not_kept", http.StatusConflict)
+)
+
+var errKeyReused = keyReused.New("This Sluice-Dedupe key was used for a request with another body or other headers, so Sluice did not send this one. " +
+	"Give each request a key of its own.")
+
+// answer returns what an entry that nobody is working on means for a repeat: a reply, a refusal, or
+// neither if the repeat should be sent. awaited is the flight that the repeat has waited for, if any.
+func (d *Deduper) answer(ctx context.Context, f *flight, e *entry, awaited string) (*http.Response, error) {
+	if e.Flight == awaited && e.Kept {
+		return d.borrow(f.key, e) // whatever it is, and however short its life
+	}
+	if stands, err := d.stands(ctx, f, e); !stands {
+		return nil, err
+	}
+	same := e.Content == f.entry.Content
+	if e.Job != "" {
+		ticket, err := d.Ticket(ctx, e.Job)
+		switch {
+		case ticket == nil && err == nil: // it was never stored, or has been removed
+		case same:
+			return ticket, err
+		default:
+			if ticket != nil {
+				ticket.Body.Close()
+			}
+			return nil, errKeyReused
+		}
+	}
+	switch {
+	case e.State == held, e.State == failed:
+		return nil, nil
+	case !same:
+		return nil, errKeyReused
+	case e.Job != "":
+		return nil, jobRemoved.New("This request repeats the job %s, which has been removed and may have been delivered, so Sluice did not send it. "+
+			"To send it regardless, give it a new Sluice-Dedupe key.", e.Job)
+	case e.State == sent:
+		return nil, outcomeUnknown.New("This request repeats a write that may or may not have happened, so Sluice did not send it. " +
+			"Check with the API. To send it regardless, give it a new Sluice-Dedupe key.")
+	case !e.Kept:
+		return nil, replyNotKept.New("This request repeats one that the API answered with %d, so Sluice did not send it. "+
+			"That reply broke off or was too large to keep (see limits.job_body_bytes), and cannot be given again.", e.Status)
+	}
+	return d.borrow(f.key, e)
+}
+
+// stands reports whether an entry is still within its time. For a job, that runs from the job's end.
+func (d *Deduper) stands(ctx context.Context, f *flight, e *entry) (bool, error) {
+	now := d.Store.Now()
+	if fresh := now.Before(e.Expires); fresh || e.Job == "" {
+		return fresh, nil
+	}
+	ended, err := d.Ended(ctx, e.Job)
+	return now.Before(ended.Add(f.window)), err
+}

@@ -1,0 +1,130 @@
+package queue
+
+import (
+	"bytes"
+	"context"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"time"
+
+	"sluice/internal/delivery"
+	"sluice/internal/problem"
+	"sluice/internal/store"
+	"sluice/limiter"
+	"sluice/policy"
+)
+
+// callbacks returns the records of the jobs that tell of j's end: one for its caller, and one for the
+// policy's notify. latest is nil if j's last reply is in the store.
+func (q *Queue) callbacks(ctx context.Context, j *job, latest *reply) (records []store.Record, err error) {
+	var notify string
+	if j.About == "" && (j.State == Dead || j.State == Expired) {
+		notify = q.Policy.Current().Notify()
+	}
+	if j.Callback == "" && notify == "" {
+		return nil, nil
+	}
+	if latest == nil {
+		if latest, err = loadPart[reply](ctx, q, j, replyPrefix); err != nil {
+			return nil, err
+		}
+	}
+	j.CallbackID = "" // that of an end before a replay
+	if notify != "" {
+		_, records = q.callback(j, notify, q.withoutEchoes(latest))
+	}
+	if j.Callback != "" {
+		id, callers := q.callback(j, j.Callback, latest)
+		j.CallbackID, records = id, append(records, callers...)
+	}
+	return records, nil
+}
+
+// callback returns a new job that posts another, with its last reply, to address.
+func (q *Queue) callback(about *job, address string, last *reply) (id string, records []store.Record) {
+	u, host, err := parseCallback(address)
+	if err != nil {
+		q.Recorder.Warn("a callback's URL is not valid", "", slog.String("job", about.ID))
+		return "", nil
+	}
+	body := about.view(q.show(last)).encode()
+	now := q.stamp()
+	j := &job{
+		ID: newID(now), About: about.ID, Method: http.MethodPost, URL: origin(address), Client: about.Client,
+		Label: about.Label, Traceparent: about.Traceparent, Deadline: now.Add(callbackAge), Size: int64(len(body)),
+	}
+	post := http.Request{Header: http.Header{"Content-Type": {"application/json"}, "User-Agent": {"Sluice"}, "Idempotency-Key": {j.ID}}}
+	if password, _ := u.User.Password(); u.User != nil {
+		post.SetBasicAuth(u.User.Username(), password)
+	}
+	r := &request{Scheme: u.Scheme, Host: host, Authority: u.Host, Target: u.RequestURI(), Header: post.Header, Body: body}
+	q.enter(j, q.plan(j, r), now)
+	return j.ID, []store.Record{q.record(j), store.Seal(q.Key, requestPrefix+j.ID, 0, r)}
+}
+
+func parseCallback(address string) (*url.URL, policy.Host, error) {
+	if u, err := url.Parse(address); err == nil {
+		port := uint16(80)
+		if u.Scheme == "https" {
+			port = 443
+		}
+		if host, err := policy.ParseHost(u.Host, port); err == nil {
+			return u, host, nil
+		}
+	}
+	return nil, policy.Host{}, problem.BadRequest.New("The header Sluice-Callback does not have a valid host and port.")
+}
+
+var callbackDenied = problem.Kind{Code: "callback_denied", Status: http.StatusForbidden, Proxy: "http_request_denied"}
+
+// checkCallback refuses a callback that could not be sent, while its caller can still be told.
+func (q *Queue) checkCallback(ctx context.Context, address string) error {
+	_, host, err := parseCallback(address)
+	if err != nil {
+		return err
+	}
+	if q.Policy.Current().Treat(host) == policy.Deny {
+		return callbackDenied.New("Sluice-Callback names %s, which the policy denies. Add an entry for that host.", host.Name)
+	}
+	if err := q.Guard(ctx, host); err != nil {
+		p := *problem.From(err)
+		p.Detail = "Sluice-Callback cannot be used. " + p.Detail
+		return &p
+	}
+	return nil
+}
+
+// origin is all that is shown of a callback's URL, since any other part may be what authorises it.
+func origin(address string) string {
+	u, err := url.Parse(address)
+	if err != nil {
+		return ""
+	}
+	return u.Scheme + "://" + u.Host
+}
+
+// shown returns the plan as a job's trace may have it.
+func (j *job) shown(plan *policy.Plan) *policy.Plan {
+	if j.About == "" {
+		return plan
+	}
+	return &policy.Plan{API: plan.API, Line: plan.Line, Route: "POST callback", URL: j.URL}
+}
+
+const callbackAge = 24 * time.Hour
+
+var callbackBackoff = limiter.Backoff{Base: 500 * time.Millisecond, Max: time.Minute}
+
+// callAgain reports whether a callback should be retried where another job would end. Hearing twice
+// does less harm than never hearing, and a receiver that is restarting may even drop out of DNS.
+//
+// n8n answers 409 both before a workflow has reached its Wait node and after the workflow has ended,
+// and 404 while a webhook's workflow is not published.
+func callAgain(result *delivery.Result, latest *reply) bool {
+	if result.End == delivery.Answered {
+		return latest.Status == http.StatusConflict && !bytes.Contains(latest.Body, []byte("finished already")) ||
+			latest.Status == http.StatusNotFound && bytes.Contains(latest.Body, []byte("is not registered"))
+	}
+	return result.End == delivery.Unknown || result.End == delivery.Failed
+}
