@@ -20,6 +20,14 @@ type Host struct {
 
 const maxHostName = 253
 
+// DefaultPort returns the port of a URL that gives none: 80 for http, and otherwise 443.
+func DefaultPort(scheme string) uint16 {
+	if scheme == "http" {
+		return 80
+	}
+	return 443
+}
+
 // ParseHost reads HOST or HOST:PORT.
 func ParseHost(authority string, defaultPort uint16) (Host, error) {
 	name, port := authority, defaultPort

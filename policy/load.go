@@ -87,11 +87,6 @@ func (l loader) parse(file config.File) (*Policy, error) {
 	return l.Policy, nil
 }
 
-// A name goes into keys, logs and URLs as it is.
-var validName = newNameForm(`^[\pL\pN][\pL\pN_.-]*$`)
-
-const nameRule = "a name has up to 64 letters, digits, dots, dashes and underscores"
-
 func (l loader) frontDoor(doc *document) error {
 	for _, name := range config.Names(doc.Clients) {
 		client := doc.Clients[name]

@@ -16,3 +16,13 @@ func newNameForm(expression string) nameForm { return nameForm{regexp.MustCompil
 func (f nameForm) MatchString(name string) bool {
 	return utf8.RuneCountInString(name) <= maxNameLength && f.characters.MatchString(name)
 }
+
+// The name of an API or a client goes into keys, logs and URLs as it is.
+var validName = newNameForm(`^[\pL\pN][\pL\pN_.-]*$`)
+
+const nameRule = "a name has up to 64 letters, digits, dots, dashes and underscores"
+
+// The name of a budget, rule, quota or cost is shown in traces and logs.
+var validLabel = newNameForm(`^[^\pC]+$`)
+
+const labelRule = "a name is one line of up to 64 characters"

@@ -139,7 +139,7 @@ func appendOrigin(to []byte, scheme string, h Host) []byte {
 	} else {
 		to = append(to, h.Name...)
 	}
-	if scheme == "https" && h.Port == 443 || scheme == "http" && h.Port == 80 {
+	if h.Port == DefaultPort(scheme) {
 		return to
 	}
 	return strconv.AppendUint(append(to, ':'), uint64(h.Port), 10)

@@ -136,8 +136,3 @@ func (s *scope) key(r *subject) limiter.Key {
 
 // absent stands in a key for a value that the request lacks.
 const absent = "-"
-
-// The name of a budget, rule, quota or cost is shown in traces and logs.
-var validLabel = newNameForm(`^[^\pC]+$`)
-
-const labelRule = "a name is one line of up to 64 characters"

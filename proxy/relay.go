@@ -1,10 +1,17 @@
 package proxy
 
 import (
+	"context"
 	"io"
 	"net"
+	"net/http"
 	"sync"
+
+	"sluice/internal/delivery"
+	"sluice/internal/problem"
 )
+
+var badUpgrade = problem.Kind{Code: "bad_upgrade", Status: http.StatusBadGateway, Proxy: "http_upgrade_failed"}
 
 // A farEnd is the API's side of a tunnel or an upgraded connection. Bytes pass only while the
 // policy still allows them, and it closes with the caller's connection.
@@ -68,4 +75,25 @@ func relay(near io.WriteCloser, in io.Reader, far *farEnd) {
 	outbound.Go(func() { pump(far, in) })
 	pump(near, far)
 	outbound.Wait()
+}
+
+// upgrade passes on a 101 and relays the connection to its end. It returns the status sent.
+func (s *Server) upgrade(w http.ResponseWriter, r *http.Request, req *delivery.Request, resp *http.Response) (int, error) {
+	stream, ok := resp.Body.(io.ReadWriteCloser)
+	if !ok || req.Header["Upgrade"] == nil {
+		p := badUpgrade.New("The API switched protocols, which the request did not ask for.")
+		s.writeProblem(w, p)
+		return p.Status, p
+	}
+	keepUpgrade(w.Header(), resp.Header["Upgrade"])
+	w.WriteHeader(resp.StatusCode)
+	near, buffered, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return 0, context.Canceled
+	}
+	// The trace ends with the close itself, so that it is complete when Shutdown returns.
+	far := attach(connOf(r), stream, req.Allowed, func() { req.Trace.End(resp.StatusCode, nil) })
+	early := io.LimitReader(buffered, int64(buffered.Reader.Buffered()))
+	relay(near, io.MultiReader(early, near), far)
+	return resp.StatusCode, nil
 }

@@ -12,14 +12,10 @@ import (
 	"sync"
 	"time"
 
-	"sluice/internal/delivery"
 	"sluice/internal/problem"
 )
 
-var (
-	replyBroken = problem.Kind{Code: "reply_broken", Status: http.StatusBadGateway, Proxy: "http_response_incomplete"}
-	badUpgrade  = problem.Kind{Code: "bad_upgrade", Status: http.StatusBadGateway, Proxy: "http_upgrade_failed"}
-)
+var replyBroken = problem.Kind{Code: "reply_broken", Status: http.StatusBadGateway, Proxy: "http_response_incomplete"}
 
 const (
 	// A piece up to smallPiece fits in net/http's buffer beside the usual headers.
@@ -126,25 +122,4 @@ func breakOff(r *http.Request) {
 		connOf(r).reset() // with no chunks, an orderly close would mark the end of the body
 	}
 	panic(http.ErrAbortHandler)
-}
-
-// upgrade passes on a 101 and relays the connection to its end. It returns the status sent.
-func (s *Server) upgrade(w http.ResponseWriter, r *http.Request, req *delivery.Request, resp *http.Response) (int, error) {
-	stream, ok := resp.Body.(io.ReadWriteCloser)
-	if !ok || req.Header["Upgrade"] == nil {
-		p := badUpgrade.New("The API switched protocols, which the request did not ask for.")
-		s.writeProblem(w, p)
-		return p.Status, p
-	}
-	keepUpgrade(w.Header(), resp.Header["Upgrade"])
-	w.WriteHeader(resp.StatusCode)
-	near, buffered, err := http.NewResponseController(w).Hijack()
-	if err != nil {
-		return 0, context.Canceled
-	}
-	// The trace ends with the close itself, so that it is complete when Shutdown returns.
-	far := attach(connOf(r), stream, req.Allowed, func() { req.Trace.End(resp.StatusCode, nil) })
-	early := io.LimitReader(buffered, int64(buffered.Reader.Buffered()))
-	relay(near, io.MultiReader(early, near), far)
-	return resp.StatusCode, nil
 }

@@ -57,7 +57,7 @@ func (s *Server) outerDestination(c *conn, r *http.Request) (to destination, err
 	if to.scheme = r.URL.Scheme; r.Method != http.MethodConnect && to.scheme != "http" && to.scheme != "https" {
 		return to, problem.BadRequest.New("Sluice forwards http:// and https:// URLs, not %.20q. Other protocols can use CONNECT.", to.scheme)
 	}
-	if to.host, err = policy.ParseHost(r.URL.Host, defaultPort(to.scheme)); err != nil {
+	if to.host, err = policy.ParseHost(r.URL.Host, policy.DefaultPort(to.scheme)); err != nil {
 		return to, problem.BadRequest.New("The request's host is not valid: %v.", err)
 	}
 	return to, s.checkHeaderSize(r)
@@ -88,18 +88,11 @@ func (s *Server) innerDestination(c *conn, r *http.Request) (to destination, err
 		return to, problem.BadRequest.New("Sluice does not take a CONNECT inside a connection that it reads. List %s under `tunnel` in its config.", c.target.Name)
 	}
 	r.Host = cmp.Or(r.Host, c.authority) // HTTP/1.0 needs no Host
-	if named, err := policy.ParseHost(r.Host, defaultPort(to.scheme)); err != nil || named != c.target {
+	if named, err := policy.ParseHost(r.Host, policy.DefaultPort(to.scheme)); err != nil || named != c.target {
 		return to, misdirected.New("This connection was opened to %s, but the request's Host is %.260q. Make the two agree, or list %s under `tunnel` in Sluice's config.",
 			c.target, r.Host, c.target.Name)
 	}
 	return to, s.checkHeaderSize(r)
-}
-
-func defaultPort(scheme string) uint16 {
-	if scheme == "http" {
-		return 80
-	}
-	return 443
 }
 
 // begin starts on a request, and returns the connection that it came on.

@@ -50,9 +50,8 @@ func parseParent(text string) (*parent, error) {
 	if err != nil || strings.Trim(u.Path, "/")+u.RawQuery+u.Fragment != "" {
 		return nil, invalid
 	}
-	port, known := map[string]uint16{"http": 80, "https": 443}[u.Scheme]
-	host, err := policy.ParseHost(u.Host, port)
-	if !known || err != nil {
+	host, err := policy.ParseHost(u.Host, policy.DefaultPort(u.Scheme))
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" {
 		return nil, invalid
 	}
 	p := &parent{host: host, secure: u.Scheme == "https"}

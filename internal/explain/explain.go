@@ -38,7 +38,7 @@ func (q *Question) request(now time.Time) (*policy.Request, delivery.Directives,
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" {
 		return nil, none, fmt.Errorf("%q is not a whole URL: write it as in https://api.example.com/v1/items", policy.MaskURL(q.URL))
 	}
-	host, err := policy.ParseHost(u.Host, map[string]uint16{"http": 80, "https": 443}[u.Scheme])
+	host, err := policy.ParseHost(u.Host, policy.DefaultPort(u.Scheme))
 	if err != nil {
 		return nil, none, fmt.Errorf("the URL's host is not valid: %w", err)
 	}

@@ -1,0 +1,102 @@
+package policy
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+// Settles reports whether the reply will say what the request really cost.
+func (p *Plan) Settles() bool {
+	return slices.ContainsFunc(p.extra, func(e extraClaim) bool { return e.price != nil && len(e.price.Settle) > 0 })
+}
+
+// Settle returns the real cost of each claim, or its estimate where the reply does not say. Head and
+// tail are the two ends of a complete body as it was sent, and may overlap. A compressed body can
+// be read only from its start, so it must be given whole, as head.
+func (p *Plan) Settle(head, tail []byte, header http.Header) []int64 {
+	if r := Decompress(firstValue(header, "Content-Encoding"), bytes.NewReader(head)); r != nil {
+		defer r.Close()
+		head, tail = ends(r)
+	}
+	read := func(from source) string {
+		switch from.kind {
+		case fromHeader:
+			return firstValue(header, from.name)
+		case fromJSON:
+			if text := lastJSONValue(string(tail), from.name); text != "" {
+				return text
+			}
+			return lastJSONValue(string(head), from.name)
+		default:
+			return string(head) + string(tail)
+		}
+	}
+	costs := make([]int64, len(p.Claims))
+	for i, claim := range p.Claims {
+		costs[i] = claim.Cost
+	}
+	for i, e := range p.extra {
+		if e.price == nil {
+			continue
+		}
+		if n := largest(e.price.Settle, read); n >= 0 {
+			costs[baseScopeCount+i] = n
+		}
+	}
+	return costs
+}
+
+// lastJSONValue finds a path in a fragment of JSON or of an event stream, by the last place at any
+// depth where the path's first key leads to a value. Text inside a JSON string cannot pass for the
+// key, since its quotes are escaped.
+func lastJSONValue(fragment, path string) string {
+	first, rest, nested := strings.Cut(path, ".")
+	key := `"` + first + `"`
+	for end := strings.LastIndex(fragment, key); end >= 0; end = strings.LastIndex(fragment[:end], key) {
+		after, isKey := strings.CutPrefix(strings.TrimLeft(fragment[end+len(key):], " \t\r\n"), ":")
+		after = after[:min(len(after), maxUsageBytes)]
+		found := gjson.Parse(after)
+		if nested && found.Type == gjson.JSON {
+			found = found.Get(rest)
+		} else if nested {
+			continue
+		}
+		cutOff := found.Type == gjson.Number && strings.HasSuffix(after, found.Raw)
+		if isKey && !cutOff && found.String() != "" {
+			return found.String()
+		}
+	}
+	return ""
+}
+
+const (
+	maxUsageBytes      = 4 << 10 // of the object that holds a count
+	endBytes           = 16 << 10
+	maxDecodedToSettle = 64 << 20
+)
+
+// ends returns nothing unless the body is whole: the start of a stream may hold a partial count.
+func ends(r io.Reader) (head, tail []byte) {
+	window := make([]byte, 0, 4*endBytes)
+	for total := 0; total < maxDecodedToSettle; {
+		if len(window) == cap(window) {
+			if head == nil {
+				head = slices.Clone(window[:endBytes])
+			}
+			window = append(window[:0], window[len(window)-endBytes:]...)
+		}
+		n, err := r.Read(window[len(window):cap(window)])
+		window, total = window[:len(window)+n], total+n
+		if err == io.EOF {
+			return head, window
+		} else if err != nil {
+			break
+		}
+	}
+	return nil, nil
+}
