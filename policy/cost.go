@@ -91,19 +91,3 @@ func largest(amounts []amount, read reader) int64 {
 	}
 	return int64(math.Ceil(most))
 }
-
-// estimateTokens takes four bytes for a token. An inline image or file is charged by its content and
-// not by its length in base64, so a long run of base64 counts for no more than a typical image.
-func estimateTokens(body []byte) int {
-	const longestRun = 4000
-	counted, run := 0, 0
-	for _, c := range body {
-		if run++; !isLetter(c) && !isDigit(c) && c != '+' && c != '/' && c != '\\' {
-			run = 0
-		}
-		if run <= longestRun {
-			counted++
-		}
-	}
-	return (counted + 3) / 4
-}

@@ -40,7 +40,7 @@ func FuzzMatch(f *testing.F) {
 			}
 		}
 		s := subject{Request: &Request{Method: "POST"}, api: &API{routes: matches{p}}, path: path}
-		if shown := string(s.appendPath(nil, "")); len(p.names) > 0 && !strings.Contains(shown, "{"+p.names[0]+"}") && !strings.HasSuffix(shown, "...") {
+		if shown := string(s.appendPath(nil)); len(p.names) > 0 && !strings.Contains(shown, "{"+p.names[0]+"}") && !strings.HasSuffix(shown, "...") {
 			t.Errorf("shown as %q", shown)
 		}
 	})

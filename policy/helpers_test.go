@@ -2,6 +2,8 @@ package policy
 
 import (
 	"cmp"
+	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -99,4 +101,16 @@ func budgetsOf(p *Policy, text string) string {
 		all = append(all, texts(claim.Budgets)...)
 	}
 	return strings.Join(all, "; ")
+}
+
+// pathDrawer returns a seeded source of paths, each made of fewer than most pieces.
+func pathDrawer() func(most int, pieces ...string) string {
+	random := rand.New(rand.NewPCG(3, 4))
+	return func(most int, pieces ...string) string {
+		text := "/"
+		for i := range random.IntN(most) {
+			text += strings.Replace(pieces[random.IntN(len(pieces))], "{", fmt.Sprint("{c", i), 1)
+		}
+		return text
+	}
 }

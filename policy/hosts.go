@@ -55,10 +55,11 @@ type hostIndex[T any] struct{ exact, below map[string][]filed[T] }
 
 type filed[T any] struct {
 	port uint16
-	item T
+	item *T
 }
 
-func (x *hostIndex[T]) add(p hostPattern, item T) {
+// add returns the item under a pattern, which starts as the zero T.
+func (x *hostIndex[T]) add(p hostPattern) *T {
 	if x.exact == nil {
 		x.exact, x.below = map[string][]filed[T]{}, map[string][]filed[T]{}
 	}
@@ -66,28 +67,25 @@ func (x *hostIndex[T]) add(p hostPattern, item T) {
 	if p.subdomains {
 		shelf = x.below
 	}
-	// Those that name a port come first; otherwise, the order of adding is kept.
-	at := slices.IndexFunc(shelf[p.Name], func(f filed[T]) bool { return f.port == 0 })
-	if p.Port == 0 || at < 0 {
-		at = len(shelf[p.Name])
+	// Ports are in falling order, so that any port comes last.
+	i, found := slices.BinarySearchFunc(shelf[p.Name], p.Port, func(f filed[T], port uint16) int { return int(port) - int(f.port) })
+	if !found {
+		shelf[p.Name] = slices.Insert(shelf[p.Name], i, filed[T]{p.Port, new(T)})
 	}
-	shelf[p.Name] = slices.Insert(shelf[p.Name], at, filed[T]{p.Port, item})
+	return shelf[p.Name][i].item
 }
 
-// find returns the item with the closest pattern for h, among those that fit.
-func (x *hostIndex[T]) find(h Host, fits func(T) bool) (item T, found bool) {
+// any tries the items whose patterns cover h, the closest first, until one suits.
+func (x *hostIndex[T]) any(h Host, suits func(*T) bool) bool {
 	for shelf, name, more := x.exact, h.Name, true; more; shelf = x.below {
 		for _, f := range shelf[name] {
-			if (f.port == 0 || f.port == h.Port) && fits(f.item) {
-				return f.item, true
+			if (f.port == 0 || f.port == h.Port) && suits(f.item) {
+				return true
 			}
 		}
 		_, name, more = strings.Cut(name, ".")
 	}
-	return item, false
+	return false
 }
 
-func (x *hostIndex[T]) has(h Host) bool {
-	_, found := x.find(h, func(T) bool { return true })
-	return found
-}
+func (x *hostIndex[T]) has(h Host) bool { return x.any(h, func(*T) bool { return true }) }

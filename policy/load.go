@@ -104,13 +104,13 @@ func (l loader) frontDoor(doc *document) error {
 	l.allowFrom, l.notify = doc.AllowFrom, doc.Notify
 	l.strangers = map[string]Treatment{"learn": Learn, "deny": Deny}[doc.Unlisted]
 	for _, host := range doc.Tunnel {
-		l.tunnelled.add(host, struct{}{})
+		l.tunnelled.add(host)
 	}
 	for _, d := range doc.AllowPrivate {
 		if d.network.IsValid() {
 			l.privateNetworks = append(l.privateNetworks, d.network)
 		} else {
-			l.privateHosts.add(d.host, struct{}{})
+			l.privateHosts.add(d.host)
 		}
 	}
 	return nil
@@ -167,7 +167,7 @@ func (l loader) addEntries(entries map[string]entry) error {
 				return entries[api.Name].At.Key("hosts").Errorf("%s already belongs to the API %q; join the two entries, or tell them apart with match", host, owner)
 			}
 			owners[c] = api.Name
-			l.configured.add(host, api)
+			l.configured.add(host).add(api)
 		}
 	}
 	return errors.Join(mistakes...)
@@ -197,7 +197,7 @@ func (l loader) addEntry(name string, own entry) error {
 	}
 	for _, host := range own.Hosts { // a preset's hosts are public, so they open nothing private
 		if !host.subdomains {
-			l.privateHosts.add(host, struct{}{})
+			l.privateHosts.add(host)
 		}
 	}
 	l.apis = append(l.apis, api)
@@ -216,7 +216,7 @@ func (l loader) addPresets(entries map[string]entry) error {
 			return err
 		}
 		for _, host := range api.hosts {
-			l.builtIn.add(host, api)
+			l.builtIn.add(host).add(api)
 		}
 	}
 	return nil

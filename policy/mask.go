@@ -2,6 +2,7 @@ package policy
 
 import (
 	"net/url"
+	"slices"
 	"strings"
 )
 
@@ -24,19 +25,23 @@ func MaskURL(raw string) string {
 	if err != nil || u.Host == "" {
 		return maskedValue
 	}
-	s := subject{Request: &Request{}, api: &API{}}
+	s := subject{Request: &Request{Host: Host{Name: u.Hostname()}}, api: &API{}}
 	s.path, s.query = splitTarget(u.RequestURI())
-	return string(appendQuery(s.appendPath([]byte(u.Scheme+"://"+u.Host), ""), s.query))
+	return string(appendQuery(s.appendPath([]byte(u.Scheme+"://"+u.Host)), s.query))
 }
 
 // appendPath appends the path with the captures of the API's routes named, and with whatever holds
-// the credential or looks like an id masked.
-func (s *subject) appendPath(to []byte, credential string) []byte {
+// one of the secrets, stands where secrets do or looks like an id masked.
+func (s *subject) appendPath(to []byte, secrets ...string) []byte {
 	var found spans
 	var names []string
-	if route := s.api.routes.find(s.Method, s.path, &found); route != nil {
+	route := s.api.routes.find(s.Method, s.path, &found)
+	if route != nil {
 		names = route.names
 	}
+	// A webhook's address is its password, unless a route says which part of it is.
+	firstLabel, _, _ := strings.Cut(s.Host.Name, ".")
+	inHook := route == nil && namesHook(firstLabel)
 	limit, next, previous := len(to)+maxShownPath, 0, ""
 	for at := 0; at <= len(s.path); at++ {
 		if at > 0 {
@@ -55,16 +60,24 @@ func (s *subject) appendPath(to []byte, credential string) []byte {
 				at = found[next].to
 			}
 			to = appendSegment(to, s.path[at:end])
-		case credential != "" && (segment == credential || len(credential) >= 4 && strings.Contains(segment, credential)):
+		case segment == "":
+		case holdsAny(segment, secrets), (inHook || namesSecret(previous)) && !isVersion(segment):
 			to = append(to, maskedSegment...)
 		case more && len(segment) == 1 && isDigit(segment[0]) && (at == 1 || previous == "api"): // a version
 			to = append(to, segment...)
 		default:
 			to = appendSegment(to, segment)
 		}
-		at, previous = end, segment
+		at, previous, inHook = end, segment, inHook || route == nil && namesHook(segment)
 	}
 	return to
+}
+
+// holdsAny takes a secret of a letter or two for part of a word, unless it is the whole segment.
+func holdsAny(segment string, secrets []string) bool {
+	return slices.ContainsFunc(secrets, func(secret string) bool {
+		return segment == secret || len(secret) >= 4 && strings.Contains(segment, secret)
+	})
 }
 
 // appendSegment keeps the ending of 123.json and of model-2:generate, which names the operation.

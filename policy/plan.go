@@ -2,11 +2,13 @@ package policy
 
 import (
 	"cmp"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"sluice/internal/problem"
 	"sluice/limiter"
 )
 
@@ -39,6 +41,7 @@ type Plan struct {
 	Queue      QueueMode
 	MaxAge     time.Duration // of a job, however the request became one
 	Dedupe     time.Duration // 0 for none
+	Refusal    error         // a problem, if it cannot be told what the request would spend
 
 	extra  []extraClaim // beside Claims[baseScopeCount:]
 	rules  []*rule      // those that are for this request
@@ -64,14 +67,7 @@ func (p *Policy) Plan(r *Request) *Plan {
 		rules: forRequest(api.rules, &s), quotas: forRequest(api.quotas, &s),
 	}
 	plan.setBaseClaims(&s)
-	for _, scope := range api.scopes[baseScopeCount:] {
-		if scope.covers(&s) {
-			key := scope.key(&s)
-			cost, price := scope.cost.estimate(&s)
-			plan.Claims = append(plan.Claims, limiter.Claim{Key: key, Budgets: scope.budgets, Cost: cost})
-			plan.extra = append(plan.extra, extraClaim{scope, price})
-		}
-	}
+	plan.addClaims(&s)
 	if i := slices.IndexFunc(api.queue, func(q queueEntry) bool { return q.Match.fit(r.Method, s.path) }); i >= 0 {
 		plan.Queue, plan.Hold, plan.MaxAge = QueueOverflow, api.QueueHold, cmp.Or(api.queue[i].MaxAge, defaultMaxAge)
 		if api.queue[i].When == "always" {
@@ -82,6 +78,27 @@ func (p *Policy) Plan(r *Request) *Plan {
 		plan.Dedupe = api.dedupe[i].For
 	}
 	return plan
+}
+
+// Uncountable is the problem of a request whose budgets depend on more of its body than is read.
+var Uncountable = problem.Kind{Code: "body_uncountable", Status: http.StatusRequestEntityTooLarge, Proxy: "http_request_denied"}
+
+// addClaims adds those beyond the base claims.
+func (p *Plan) addClaims(s *subject) {
+	uncountable := s.unread && len(s.api.Budgets) > 0 // its credential is not known
+	for _, scope := range s.api.scopes[baseScopeCount:] {
+		if s.unread = false; scope.covers(s) {
+			key := scope.key(s)
+			cost, price := scope.cost.estimate(s)
+			p.Claims = append(p.Claims, limiter.Claim{Key: key, Budgets: scope.budgets, Cost: cost})
+			p.extra = append(p.extra, extraClaim{scope, price})
+		}
+		uncountable = uncountable || s.unread && len(scope.budgets) > 0
+	}
+	if uncountable {
+		p.Refusal = Uncountable.New("Sluice did not send this request to %s: a budget goes by a value in its body, which is too large to search. "+
+			"Send less, or leave the route out of that budget with `except`.", p.Line)
+	}
 }
 
 const maxShownMethod = 24
@@ -113,7 +130,11 @@ func (p *Plan) setBaseClaims(s *subject) {
 	if !isSecret {
 		identity = ""
 	}
-	b = s.appendPath(b, identity)
+	usual := identity
+	if len(s.api.credential) > 0 {
+		usual = s.usualCredential()
+	}
+	b = s.appendPath(b, identity, usual, basicSecret(firstValue(s.Header, "Authorization")))
 	routeEnd := len(b)
 	b = append(appendOrigin(b, s.Scheme, s.Host), b[pathStart:routeEnd]...)
 	text := string(appendQuery(b, s.query))

@@ -51,13 +51,12 @@ func TestValuesTellRequestsApart(t *testing.T) {
 	jwt := func(claims string) string {
 		return "GET /\nAuthorization: Bearer e30." + base64.RawURLEncoding.EncodeToString([]byte(claims)) + ".sig"
 	}
-	const form = "POST /\nContent-Type: application/x-www-form-urlencoded\n\n"
-	const multipart = "POST /\nContent-Type: multipart/form-data; boundary=b\n\n--b\r\nContent-Disposition: form-data; name=\"to\"\r\n\r\nx y\r\n--b--\r\n"
+	multipart := multipartHead + formPart("to", "x y") + "--b--\r\n"
 	for _, c := range []struct{ per, first, same, other string }{
 		{"path.team", "GET /t/red/a", "GET /T/r%65d/b", "GET /t/blue/a"},
 		{"query.q", "GET /?q=a+b", "GET /x?z=%&q=a%20b", "GET /?q=a"},
 		{"header.x-team", "GET /\nX-Team: a", "POST /\nx-team: a", "GET /\nX-Team: b"},
-		{"form.to", form + "a=1&to=x+y", multipart, form + "to=z"},
+		{"form.to", formHead + "a=1&to=x+y", multipart, formHead + "to=z"},
 		{"json.to.id", "POST /\n\n" + `{"to":{"id":7}}`, "POST /\n\n" + `{"a":1,"to":{"id":"7"}}`, "POST /\n\n" + `{"to":{"id":8}}`},
 		{"json.to", "POST /\n\n{", "GET /", "POST /\n\n" + `{"to":"-"}`},
 		{"json.to or query.to", "GET /?to=a", "POST /\n\n" + `{"to":"a"}`, "GET /?to=b"},
@@ -116,7 +115,7 @@ func TestRoutes(t *testing.T) {
 		"/u/ann@example.com/me%2Fyou":                     "/u/{id}/{id}",
 		"/u/550e8400-e29b-41d4-a716-446655440000":         "/u/{id}",
 		"/hooks/xopensesame/run/9":                        "/hooks/x{secret}/run/{id}",
-		"/keys/letmein/a-letmein-b":                       "/keys/{id}/{id}",
+		"/doors/letmein/a-letmein-b":                      "/doors/{id}/{id}",
 		"/a?page=2&filter[name]=x&hunter&aGk=":            "/a?page=REDACTED&filter[name]=REDACTED&REDACTED&REDACTED",
 		"/a\x1b[2J#fragment":                              "/{id}",
 	} {
@@ -126,6 +125,32 @@ func TestRoutes(t *testing.T) {
 		}
 	}
 	if got := MaskURL("https://me:pw@n8n.example:5678/webhook-waiting/41?signature=abc"); got != "https://n8n.example:5678/webhook-waiting/{id}?signature=REDACTED" {
+		t.Error(got)
+	}
+}
+
+func TestSecretsThatReadLikeWordsAreMasked(t *testing.T) {
+	p := parse(t, crm("credential: client\nroutes: /hooks/{name}/*"))
+	basic := func(login string) string {
+		return "\nAuthorization: Basic " + base64.StdEncoding.EncodeToString([]byte(login))
+	}
+	for text, want := range map[string]string{
+		"/a/sesame/b\nAuthorization: Bearer sesame": "/a/{id}/b",
+		"/a/sesame?api_key=sesame":                  "/a/{id}",
+		"/admin/sesame" + basic("admin:sesame"):     "/admin/{id}",
+		"/x/sesame" + basic("sesame:X"):             "/x/{id}",
+		"/token/sesame/apiKeys/sesame/rotate":       "/token/{id}/apiKeys/{id}/rotate",
+		"/client_secret/sesame/monkey/business":     "/client_secret/{id}/monkey/business",
+		"/webhook-test/open/sesame/":                "/webhook-test/{id}/{id}/",
+		"/api/hooks/v2/sesame":                      "/api/hooks/v2/{id}",
+		"hooks.example/catch/sesame":                "/{id}/{id}",
+		"/hooks/sesame/run":                         "/hooks/{name}/run",
+	} {
+		if got := p.Plan(request("GET " + text)).Route; got != "GET "+want {
+			t.Errorf("%q: got %s, want %s", text, got, want)
+		}
+	}
+	if got := MaskURL("https://hook.example/sesame"); got != "https://hook.example/{id}" {
 		t.Error(got)
 	}
 }
@@ -163,14 +188,7 @@ func TestLongRequestsMakeShortKeys(t *testing.T) {
 }
 
 func TestMatchesAgreeWithRegularExpressions(t *testing.T) {
-	random := rand.New(rand.NewPCG(3, 4))
-	draw := func(most int, pieces ...string) string {
-		text := "/"
-		for i := range random.IntN(most) {
-			text += strings.Replace(pieces[random.IntN(len(pieces))], "{", fmt.Sprint("{c", i), 1)
-		}
-		return text
-	}
+	draw := pathDrawer()
 	capture := regexp.MustCompile(`\{\w+\}`)
 	for range 3000 {
 		var p pattern
@@ -250,18 +268,23 @@ func TestTheUsualRequestAllocatesLittle(t *testing.T) {
 }
 
 func BenchmarkPlan(b *testing.B) {
-	for _, entries := range []int{1, 500} {
-		yaml := atRate("10/s")
-		for i := 1; i < entries; i++ {
-			yaml += fmt.Sprintf("  api%d: {hosts: [api%[1]d.example, '*.api%[1]d.example'], budgets: {rate: 1/s}}\n", i)
-		}
-		p, r := parse(b, yaml), request(typicalRequest)
-		b.Run(fmt.Sprint(entries, " entries"), func(b *testing.B) {
-			b.ReportAllocs()
-			for b.Loop() {
-				p.Plan(r)
+	for name, entry := range map[string]string{
+		"hosts": "hosts: [apiN.example, '*.apiN.example']",
+		"paths": "hosts: crm.example, match: ['/v1/serviceN/*', '/{version}/serviceN']",
+	} {
+		for _, entries := range []int{5, 500} {
+			yaml := atRate("10/s")
+			for i := 1; i < entries; i++ {
+				yaml += strings.ReplaceAll("  apiN: {"+entry+", budgets: {rate: 1/s}}\n", "N", fmt.Sprint(i))
 			}
-		})
+			p, r := parse(b, yaml), request(typicalRequest)
+			b.Run(fmt.Sprint(entries, " entries by ", name), func(b *testing.B) {
+				b.ReportAllocs()
+				for b.Loop() {
+					p.Plan(r)
+				}
+			})
+		}
 	}
 }
 

@@ -19,8 +19,8 @@ type Policy struct {
 	notify    string
 
 	apis       []*API
-	configured hostIndex[*API]
-	builtIn    hostIndex[*API] // the presets' public hosts
+	configured hostIndex[pathIndex]
+	builtIn    hostIndex[pathIndex] // the presets' public hosts
 	unlisted   *API
 	strangers  Treatment
 

@@ -77,6 +77,8 @@ func TestAWrongReloadChangesNothing(t *testing.T) {
 		w.hup <- syscall.SIGHUP
 		w.after(0, "5/s", worked, "restart Sluice to apply the change to listen")
 		w.after(time.Minute, "5/s")
+		write(t, path, "listen: 127.0.0.1:3128\n"+atRate("6/s")) // the default, as it was at start
+		w.after(time.Second, "6/s", worked)
 	})
 }
 

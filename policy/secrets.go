@@ -49,9 +49,27 @@ func secretsInHeader(name, text string) (found []string) {
 		}
 		return found
 	}
-	token := withoutScheme(text)
-	if login, err := base64.StdEncoding.DecodeString(token); err == nil && hasPrefixFold(text, "Basic ") {
-		found = strings.SplitN(string(login), ":", 2) // some APIs take their key as the user
+	user, password := basicLogin(text)
+	return []string{user, password, withoutScheme(text)}
+}
+
+// basicLogin returns the two halves of a Basic login, or nothing for any other text.
+func basicLogin(authorization string) (user, password string) {
+	if !hasPrefixFold(authorization, "Basic ") {
+		return "", ""
 	}
-	return append(found, token)
+	if login, err := base64.StdEncoding.DecodeString(withoutScheme(authorization)); err == nil {
+		user, password, _ = strings.Cut(string(login), ":")
+	}
+	return user, password
+}
+
+// basicSecret returns the password of a Basic login. Some APIs take their key as the user, with no
+// password or with X for one.
+func basicSecret(authorization string) string {
+	user, password := basicLogin(authorization)
+	if len(password) <= 1 {
+		return user
+	}
+	return password
 }

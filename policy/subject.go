@@ -1,23 +1,14 @@
 package policy
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/base64"
-	"io"
-	"mime"
-	"mime/multipart"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
-)
-
-const (
-	maxRequestPrefix = 8 << 20 // of a body, for json.PATH and form.NAME
-	maxFormValue     = 4 << 10
 )
 
 // A subject is a request while its plan is being made.
@@ -29,18 +20,21 @@ type subject struct {
 	credential  string // the fingerprint
 	route       string
 	within      matches // whose captures come first
-	prefix      []byte  // of the body, once something has needed it
+
+	text, json *excerpt // of the body, once something has needed them
+	unread     bool     // a value was needed that lies beyond what is read of the body
 }
 
 func (p *Policy) subject(r *Request) subject {
 	s := subject{Request: r, policy: p}
 	s.path, s.query = splitTarget(r.Target)
-	fits := func(a *API) bool { return a.match.admit(r.Method, s.path) }
-	var found bool
-	if s.api, found = p.configured.find(r.Host, fits); !found {
-		s.api, _ = p.builtIn.find(r.Host, fits)
+	serves := func(x *pathIndex) bool {
+		s.api = x.find(r.Method, s.path)
+		return s.api != nil
 	}
-	s.api = cmp.Or(s.api, p.unlisted)
+	if !p.configured.any(r.Host, serves) && !p.builtIn.any(r.Host, serves) {
+		s.api = p.unlisted
+	}
 	return s
 }
 
@@ -61,11 +55,11 @@ func (s *subject) read(from source) string {
 	case fromClient:
 		return s.Client
 	case fromBody:
-		return string(s.body())
+		return s.bodyText()
 	case fromSize:
 		return strconv.FormatInt(s.Body.Len(), 10)
 	case fromTokens:
-		return strconv.Itoa(estimateTokens(s.body()))
+		return strconv.Itoa(s.bodyTokens())
 	case fromPath:
 		if text := s.within.capture(from.name, s.Method, s.path); text != "" {
 			return text
@@ -76,21 +70,14 @@ func (s *subject) read(from source) string {
 	case fromHeader:
 		return firstValue(s.Header, from.name)
 	case fromForm:
-		return s.formValue(from.name)
+		return s.formField(from.name)
 	case fromJSON:
-		return jsonValue(s.body(), from.name)
+		return s.jsonField(from.name)
 	case fromJWT:
 		return jwtClaim(firstValue(s.Header, "Authorization"), from.name)
 	default:
 		return ""
 	}
-}
-
-func (s *subject) body() []byte {
-	if s.prefix == nil {
-		s.prefix = s.Body.Prefix(maxRequestPrefix)
-	}
-	return s.prefix
 }
 
 // firstValue is Header.Get for a name that is already canonical.
@@ -116,26 +103,6 @@ func unescapeQuery(text string) string {
 		return plain
 	}
 	return text
-}
-
-func (s *subject) formValue(name string) string {
-	kind, parameters, _ := mime.ParseMediaType(firstValue(s.Header, "Content-Type"))
-	if kind == "application/x-www-form-urlencoded" {
-		return queryValue(string(s.body()), name)
-	}
-	if kind != "multipart/form-data" {
-		return ""
-	}
-	for parts := multipart.NewReader(bytes.NewReader(s.body()), parameters["boundary"]); ; {
-		part, err := parts.NextRawPart()
-		if err != nil {
-			return ""
-		}
-		if part.FormName() == name {
-			text, _ := io.ReadAll(io.LimitReader(part, maxFormValue)) // a part cut short is still a usable name
-			return string(text)
-		}
-	}
 }
 
 // jsonValue returns "" for null, and the JSON text of an object or array.

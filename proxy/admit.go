@@ -74,10 +74,10 @@ func treat(p *policy.Policy, host policy.Host) (policy.Treatment, error) {
 }
 
 // stillAllowed asks again, of the policy now in force, whether a caller may reach a host.
-func (s *Server) stillAllowed(c *conn, login string, host policy.Host) (policy.Treatment, error) {
+func (s *Server) stillAllowed(c *conn, login string, host policy.Host) error {
 	granted, err := s.admit(c, login)
-	if err != nil {
-		return policy.Deny, err
+	if err == nil {
+		_, err = treat(granted.policy, host)
 	}
-	return treat(granted.policy, host)
+	return err
 }

@@ -2,11 +2,9 @@ package proxy
 
 import (
 	"bufio"
-	"context"
 	"log/slog"
 	"net"
 	"net/http"
-	"sync/atomic"
 
 	"github.com/elazarl/goproxy"
 
@@ -57,32 +55,6 @@ func (s *Server) serveConnect(w http.ResponseWriter, r *http.Request, to destina
 		}
 	}
 	s.connect.ServeHTTP(earlyKeeper{w, c}, r)
-}
-
-// dialTunnel connects to c's target, under a span that lasts as long as the tunnel.
-func (s *Server) dialTunnel(ctx context.Context, c *conn) (*farEnd, error) {
-	trace := s.opts.Recorder.Tunnel(c.target, c.pass.Load().client)
-	// net/http takes a half-close for a caller who has left, but here it may only have said its piece.
-	socket, err := s.opts.Egress.Dial(context.WithoutCancel(ctx), c.target)
-	if err != nil {
-		trace.End(problem.From(err).Status, err)
-		return nil, err
-	}
-	return attach(c, socket, s.tunnelCheck(c), func() { trace.End(http.StatusOK, nil) }), nil
-}
-
-// tunnelCheck returns what says whether c's tunnel may go on. One whose host has since got an entry
-// may: Sluice cannot see where its requests end, so to close it could cut a write in half.
-func (s *Server) tunnelCheck(c *conn) func() error {
-	var hinted atomic.Bool
-	return func() error {
-		treatment, err := s.stillAllowed(c, c.login, c.target)
-		if treatment == policy.Decrypt && !hinted.Swap(true) {
-			s.opts.Recorder.Hint("reload", c.target.Name, "The caller at "+c.addr.String()+" still uses a tunnel to "+c.target.Name+
-				" that is older than the host's entry, so no budget counts those requests. Restart the caller, or let it go idle.")
-		}
-		return err
-	}
 }
 
 // An earlyKeeper saves the bytes that a caller sent along with its CONNECT, which goproxy would

@@ -39,7 +39,10 @@ func (s *Server) forward(w http.ResponseWriter, r *http.Request, to destination)
 	status, failure := 0, errPanicked
 	defer func() { req.Trace.End(status, failure) }()
 
-	result := s.opts.Handle(r.Context(), req)
+	result := delivery.Result{End: delivery.Failed, Err: req.Plan.Refusal}
+	if result.Err == nil {
+		result = s.opts.Handle(r.Context(), req)
+	}
 	resp := result.Response
 	if resp != nil {
 		defer func() { _ = resp.Body.Close() }()
@@ -87,10 +90,7 @@ func (s *Server) read(w http.ResponseWriter, r *http.Request, to destination) (*
 	c := connOf(r)
 	req := &delivery.Request{Request: to.request(r), Directives: directives, Gone: c.gone}
 	req.Request.Account = directives.Account
-	req.Allowed = func() error {
-		_, err := s.stillAllowed(c, to.login, to.host)
-		return err
-	}
+	req.Allowed = func() error { return s.stillAllowed(c, to.login, to.host) }
 	if r.ContentLength != 0 {
 		body := &upload{body: r.Body, control: http.NewResponseController(w), stall: s.opts.StallTimeout}
 		if req.Body, err = s.opts.Spool.Read(body, r.ContentLength); err != nil {

@@ -1,9 +1,14 @@
 package proxy_test
 
 import (
+	"bytes"
+	"compress/gzip"
+	"net/http"
+	"strconv"
 	"strings"
 	"testing"
 
+	"sluice/internal/must"
 	"sluice/proxy"
 )
 
@@ -33,4 +38,21 @@ func TestARefusalReachesACallerWhoSendsItsWholeBodyFirst(t *testing.T) {
 	w := start(t, setup{}).dial()
 	w.send(head("POST http://api.test/", "Content-Length: 33554432") + strings.Repeat("x", 32<<20))
 	w.reply("POST").want(413, "limits.body_bytes")
+}
+
+func TestARequestThatCannotBeCountedIsNotSent(t *testing.T) {
+	t.Parallel()
+	g := start(t, setup{
+		config: "    budgets: {rate: 1/s, when: {body: urgent}}\n",
+		api:    func(http.ResponseWriter, *http.Request) { t.Error("the request was sent") },
+	})
+	var body bytes.Buffer
+	z := gzip.NewWriter(&body)
+	must.Get(z.Write(make([]byte, 9<<20)))
+	_ = z.Close()
+	g.dial().send(head("POST http://api.test/", "Content-Encoding: gzip", "Content-Length: "+strconv.Itoa(body.Len()))+body.String()).
+		reply("POST").want(413, "body_uncountable")
+	if span := g.ended(); span.Status != 413 {
+		t.Errorf("%+v", span)
+	}
 }

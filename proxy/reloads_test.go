@@ -28,23 +28,41 @@ func TestAHeldRequestIsNotSentOnceAReloadForbidsIt(t *testing.T) {
 	}
 }
 
-func TestAnOpenTunnelClosesOnceItsHostIsDenied(t *testing.T) {
+func TestAnOpenTunnelCarriesNoFurtherRequestOnceAReloadForbidsOrListsItsHost(t *testing.T) {
 	t.Parallel()
-	g := start(t, setup{})
-	w := g.connect("other.test:80")
-	w.ask("GET /").want(200, "ok")
-	g.reload("unlisted: deny\n")
-	w.send(head("GET /")).closed()
+	for _, config := range []string{"unlisted: deny\n", "clients: {n8n: {password: a-long-password}}\n", listOther} {
+		g := start(t, setup{})
+		caller, api := g.connect("other.test:25"), g.accept()
+		caller.send("first")
+		api.hear("first")
+		api.send("reply")
+		caller.hear("reply")
+		g.reload(config)
+		caller.send("second")
+		api.closed()
+		_ = api.Close()
+		caller.closed()
+	}
 }
 
-func TestATunnelOlderThanItsHostsEntryIsPointedOut(t *testing.T) {
+const listOther = "  other: {hosts: [other.test]}\n"
+
+func TestATunnelFinishesItsExchangeAfterItsHostGetsAnEntry(t *testing.T) {
 	t.Parallel()
 	g := start(t, setup{})
-	w := g.connect("other.test:80")
-	w.ask("GET /").want(200, "ok")
-	g.reload("  other: {hosts: [other.test]}\n")
-	w.ask("GET /").want(200, "ok")
-	if hints := g.recorder.Hints(); len(hints) != 1 || hints[0].Subject != "other.test" || hints[0].Count != 1 {
-		t.Errorf("got hints %+v, want one about other.test", hints)
+	caller, api := g.connect("other.test:25"), g.accept()
+	caller.send("a request")
+	api.hear("a request")
+	g.reload(listOther)
+	caller.send(" and its body")
+	api.hear(" and its body")
+	for _, piece := range []string{"a reply", " in pieces"} {
+		api.send(piece)
+		caller.hear(piece)
+	}
+	caller.send("another request").closed()
+	api.closed()
+	if r := g.connect("other.test:80").ask("GET /", "Host: other.test").want(200, "ok"); r.header.Get("Sluice-Attempts") != "1" {
+		t.Error("the next connection was not read")
 	}
 }

@@ -76,6 +76,8 @@ func Write(out io.Writer, p *policy.Policy, q *Question, now time.Time) error {
 		w.row("Entry", "none, so it is refused: the config says `unlisted: deny`")
 	case treatment == policy.Tunnel && r.Scheme == "https":
 		w.row("Entry", "none applies: this host is tunnelled unread, with no budget, hold or retry")
+	case plan.Refusal != nil:
+		w.row("Refused", plan.Refusal.Error())
 	default:
 		obey(plan, directives)
 		w.plan(plan)

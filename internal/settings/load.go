@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -189,7 +190,7 @@ func IsWebURL(text string) bool {
 // Changed lists the settings that differ between the values of two files.
 func Changed(before, after map[string]config.Value) (keys []string) {
 	for _, leaf := range config.Leaves(new(Settings)) {
-		if before[leaf.Path].Text != after[leaf.Path].Text {
+		if cmp.Or(before[leaf.Path].Text, leaf.Default()) != cmp.Or(after[leaf.Path].Text, leaf.Default()) {
 			keys = append(keys, leaf.Path)
 		}
 	}

@@ -1,0 +1,85 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"sluice/internal/problem"
+	"sluice/policy"
+)
+
+// A tunnel that is being ended lets the API finish: until it has been silent for tunnelQuiet, or for
+// tunnelDrain at most.
+const (
+	tunnelQuiet = time.Second
+	tunnelDrain = 30 * time.Second
+)
+
+var errOutdated = errors.New("the tunnel is older than its host's entry")
+
+// dialTunnel connects to c's target, under a span that lasts as long as the tunnel.
+func (s *Server) dialTunnel(ctx context.Context, c *conn) (*farEnd, error) {
+	trace := s.opts.Recorder.Tunnel(c.target, c.pass.Load().client)
+	// net/http takes a half-close for a caller who has left, but here it may only have said its piece.
+	api, err := s.opts.Egress.Dial(context.WithoutCancel(ctx), c.target)
+	if err != nil {
+		trace.End(problem.From(err).Status, err)
+		return nil, err
+	}
+	t := &tunnel{Conn: api, server: s, caller: c}
+	t.heard.Store(new(time.Now()))
+	allowed := func() error { return s.stillAllowed(c, c.login, c.target) }
+	return attach(c, t, allowed, func() { trace.End(http.StatusOK, nil) }), nil
+}
+
+// A tunnel is a connection to an API that ends if a reload gives its host an entry, since what it
+// carries would pass the entry's budgets by.
+//
+// It cannot see where requests end, and silence is no sign: an API may be at work on a write. So it
+// ends when the caller next speaks after the API. That is the start of a request, which is then
+// certainly unsent.
+type tunnel struct {
+	net.Conn
+	server *Server
+	caller *conn
+	heard  atomic.Pointer[time.Time] // when the API last spoke; nil if the caller has since
+}
+
+func (t *tunnel) Read(p []byte) (int, error) {
+	n, err := t.Conn.Read(p)
+	if n > 0 {
+		t.heard.Store(new(time.Now()))
+	}
+	return n, err
+}
+
+func (t *tunnel) Write(p []byte) (int, error) {
+	if t.heard.Load() != nil && t.server.opts.Policy.Current().Treat(t.caller.target) == policy.Decrypt {
+		t.end()
+		return 0, errOutdated
+	}
+	t.heard.Store(nil)
+	return t.Conn.Write(p)
+}
+
+func (t *tunnel) CloseWrite() error { return closeWrite(t.Conn) }
+
+// end waits before it closes, because in h2 a caller also speaks while replies are still coming.
+func (t *tunnel) end() {
+	for limit := time.Now().Add(tunnelDrain); time.Now().Before(limit); {
+		wait := tunnelQuiet - time.Since(*t.heard.Load())
+		if wait <= 0 {
+			break
+		}
+		time.Sleep(wait)
+	}
+	host := t.caller.target.Name
+	t.server.opts.Recorder.Warn("closed a tunnel that is older than its host's entry; budgets apply from the caller's next connection",
+		host, slog.String("host", host), slog.String("caller", t.caller.addr.String()))
+	_ = t.caller.Close()
+}
