@@ -1,9 +1,9 @@
 # Every key is optional; docs/configuration.md has them all. Check a change with `sluice check`.
 # yaml-language-server: $schema=docs/config.schema.json
 
-listen: 127.0.0.1:3128
-admin:
-  listen: 127.0.0.1:3129
+# listen: 127.0.0.1:3128
+# admin:
+#   listen: 127.0.0.1:3129
 
 # tracing:
 #   endpoint: http://127.0.0.1:4318     # an OTLP collector, such as Jaeger

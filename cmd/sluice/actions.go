@@ -15,7 +15,7 @@ func newPause() *cobra.Command {
 		Use:   "pause API",
 		Short: "Hold back an API's requests",
 		Example: `  sluice pause crm --for 10m
-  sluice pause crm --key 'credential=3fa1c2'`,
+  sluice pause crm --key 'credential=3fa1c29b07de'`,
 	}
 	length := cmd.Flags().String("for", "", "a `duration` such as 10m (default: until a resume)")
 	return targetCommand(cmd, func(client *admin.Client, t admin.Target) (string, error) {

@@ -23,11 +23,7 @@ func newCheck() *cobra.Command {
 A mistake is shown with its file and line, and the exit status is 1.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			s, config, err := loadSettings(cmd)
-			if err != nil {
-				return err
-			}
-			p, err := gateway.Check(s, config)
+			s, config, p, err := loadPolicy(cmd)
 			if err != nil {
 				return err
 			}

@@ -4,14 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"net"
-	"net/url"
-	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/net/http/httpproxy"
 
 	"sluice/internal/callerenv"
 	"sluice/internal/gateway"
@@ -75,7 +71,7 @@ func (o envOptions) run(cmd *cobra.Command) error {
 	if env.Password, err = o.password(p); err != nil {
 		return err
 	}
-	env.NoProxy = o.direct(cmd, p, format)
+	env.NoProxy = noProxy(cmd, p, format, o.noProxy)
 	text, err := env.Text(format)
 	if err != nil {
 		return err
@@ -130,60 +126,4 @@ func (o envOptions) password(p *policy.Policy) (string, error) {
 		return "", fmt.Errorf("the config has no client %q (it has %s): add it under clients", o.client, cmp.Or(known, "none"))
 	}
 	return password, nil
-}
-
-// direct lists the hosts for NO_PROXY. Loopback is among them unless an API is there, as its
-// requests would then pass by their budgets unnoticed.
-func (o envOptions) direct(cmd *cobra.Command, p *policy.Policy, format callerenv.Format) []string {
-	var hosts []string
-	for _, name := range []string{"localhost", "127.0.0.1", "::1"} {
-		if api := apiOn(p, name); api != "" {
-			note(cmd, "%s is left out of NO_PROXY, because the API %q is there", name, api)
-		} else {
-			hosts = append(hosts, name)
-		}
-	}
-	extra := slices.Clone(o.noProxy)
-	if format == callerenv.Shell || format == callerenv.Fish {
-		inherited := strings.Split(os.Getenv("NO_PROXY")+","+os.Getenv("no_proxy"), ",")
-		extra = append(extra, slices.DeleteFunc(inherited, func(name string) bool { return apiOn(p, strings.TrimSpace(name)) != "" })...)
-	}
-	for _, name := range extra {
-		if name = strings.TrimSpace(name); name != "" && !slices.Contains(hosts, name) {
-			hosts = append(hosts, name)
-			if api := apiUnder(p, name); api != "" {
-				note(cmd, "%q in NO_PROXY covers the API %q, whose requests would pass by Sluice: narrow or remove it", name, api)
-			}
-		}
-	}
-	return hosts
-}
-
-// apiUnder returns the name of an entry with a host that an item of NO_PROXY covers, or "".
-func apiUnder(p *policy.Policy, item string) string {
-	bypass := (&httpproxy.Config{HTTPSProxy: "sluice", NoProxy: item}).ProxyFunc()
-	for _, api := range p.APIs() {
-		for _, written := range api.Hosts {
-			host, err := policy.ParseHost(strings.ReplaceAll(written, "*", "any"), 443)
-			if err != nil || gateway.LoopbackOnly(host.String()) { // httpproxy passes these by whatever the item
-				continue
-			}
-			if via, _ := bypass(&url.URL{Scheme: "https", Host: host.String()}); via == nil {
-				return api.Name
-			}
-		}
-	}
-	return ""
-}
-
-// apiOn returns the name of an entry that has this host on any port, or "".
-func apiOn(p *policy.Policy, name string) string {
-	for _, api := range p.APIs() {
-		for _, written := range api.Hosts {
-			if host, err := policy.ParseHost(written, 443); err == nil && host.Name == name {
-				return api.Name
-			}
-		}
-	}
-	return ""
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"sluice/internal/explain"
-	"sluice/internal/gateway"
 )
 
 func newExplain() *cobra.Command {
@@ -37,11 +36,7 @@ budgets, and say how long they take and how many outlast the hold.`,
 			if q.Count < 0 || q.Count > 1e9 || q.Latency < 0 || q.Latency > time.Hour {
 				return errors.New("--count must be from 0 to 1000000000, and --latency from 0s to 1h")
 			}
-			s, config, err := loadSettings(cmd)
-			if err != nil {
-				return err
-			}
-			p, err := gateway.Check(s, config)
+			_, _, p, err := loadPolicy(cmd)
 			if err != nil {
 				return err
 			}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/url"
+	"slices"
 	"strconv"
 	"text/tabwriter"
 	"time"
@@ -42,6 +43,12 @@ func filterFlags(cmd *cobra.Command, f *queue.Filter) {
 	flags.StringVar(&f.Client, "client", "", "the proxy login that sent it")
 	flags.StringVar(&f.Label, "label", "", "its Sluice-Label")
 	flags.BoolVar(&f.Callbacks, "callbacks", false, "the jobs that carry callbacks, in place of the others")
+	cmd.PreRunE = func(cmd *cobra.Command, ids []string) error {
+		if slices.Contains(ids, "") {
+			return errors.New("a job's ID is empty; `sluice jobs` lists them")
+		}
+		return refuseEmpty(cmd, "job", "state", "reason", "api", "client", "label")
+	}
 	completeFrom(cmd, "state", queue.States...)
 	completeFrom(cmd, "reason", queue.Rejected, queue.AttemptsExhausted, queue.OutcomeUnknown)
 }
@@ -58,6 +65,9 @@ func newJobsList() *cobra.Command {
 	after := cmd.Flags().String("after", "", "continue a listing from this `place`")
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	return gatewayCommand(cmd, func(client *admin.Client, _ []string) error {
+		if *limit < 1 {
+			return errors.New("--limit must be 1 or more")
+		}
 		all := queue.Page{Jobs: []*queue.Job{}, Next: *after}
 		for more := true; more; more = all.Next != "" && len(all.Jobs) < *limit {
 			page, err := client.Jobs(cmd.Context(), filter, all.Next, *limit-len(all.Jobs))
@@ -102,7 +112,13 @@ func getJob(cmd *cobra.Command, client *admin.Client, id string, requestBody boo
 }
 
 func newJobsShow() *cobra.Command {
-	cmd := &cobra.Command{Use: "show ID", Short: "Print a job with its attempts and last reply", Args: cobra.ExactArgs(1)}
+	cmd := &cobra.Command{Use: "show ID", Short: "Print a job with its attempts and last reply"}
+	cmd.Args = func(_ *cobra.Command, ids []string) error {
+		if len(ids) != 1 || ids[0] == "" {
+			return errors.New("give one job's ID; `sluice jobs` lists them")
+		}
+		return nil
+	}
 	requestBody := requestBodyFlag(cmd)
 	return gatewayCommand(cmd, func(client *admin.Client, ids []string) error {
 		job, err := getJob(cmd, client, ids[0], *requestBody)

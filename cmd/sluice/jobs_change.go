@@ -27,9 +27,6 @@ func newJobsChange(verb, done, short string) *cobra.Command {
 	}
 
 	return gatewayCommand(cmd, func(client *admin.Client, ids []string) (err error) {
-		if err := refuseEmpty(cmd, "job", "state", "reason", "api", "client", "label"); err != nil {
-			return err
-		}
 		if selection.Headers, err = parseHeaders(headers); err != nil {
 			return err
 		}

@@ -37,6 +37,9 @@ func newStatus() *cobra.Command {
 	cmd.Flags().BoolVar(&o.json, "json", false, "print JSON; with --watch, one line a second")
 	cmd.Flags().IntVar(&o.keys, "keys", 10, "how many keys of each API to show, the busiest first")
 	return gatewayCommand(cmd, func(client *admin.Client, args []string) error {
+		if o.keys < 1 || o.keys > admin.MaxLimit {
+			return fmt.Errorf("--keys must be from 1 to %d", admin.MaxLimit)
+		}
 		fetch := func() (admin.Overview, error) { return client.Overview(cmd.Context(), strings.Join(args, ""), o.keys) }
 		overview, err := fetch()
 		switch {

@@ -42,7 +42,7 @@ type Dropped struct {
 }
 
 func (s *Server) pause(r *http.Request) (Pause, error) {
-	p, err := Decode[Pause](r)
+	p, err := decode[Pause](r)
 	if err != nil {
 		return p, err
 	}
@@ -61,8 +61,8 @@ func (s *Server) pause(r *http.Request) (Pause, error) {
 type action func(ctx context.Context, api string, key limiter.Key) error
 
 func (s *Server) onTarget(did string, do action) http.Handler {
-	return JSON(func(r *http.Request) (Target, error) {
-		t, err := Decode[Target](r)
+	return answerJSON(func(r *http.Request) (Target, error) {
+		t, err := decode[Target](r)
 		if err == nil {
 			err = s.act(r.Context(), did, &t, do)
 		}
@@ -95,7 +95,7 @@ func (s *Server) hasKey(ctx context.Context, t *Target) bool {
 	}
 	s.surveyor.outdate()
 	seen := s.surveyor.current(ctx) // with the store away, the action itself fails
-	return seen.warning != "" || slices.ContainsFunc(seen.keys, func(k limiter.KeyStatus) bool { return k.API == t.API && k.Key == t.Key })
+	return seen.warning != "" || slices.ContainsFunc(seen.keys, func(k *limiter.KeyStatus) bool { return k.API == t.API && k.Key == t.Key })
 }
 
 // resolve returns the limiter's name for an API. The limiter takes any name, so without this a
@@ -109,7 +109,7 @@ func (s *Server) resolve(ctx context.Context, name string) (string, error) {
 	if inUse || slices.ContainsFunc(current.APIs(), func(api *policy.API) bool { return api.Name == name }) {
 		return name, nil
 	}
-	if slices.ContainsFunc(s.surveyor.current(ctx).keys, func(k limiter.KeyStatus) bool { return k.API == name }) {
+	if slices.ContainsFunc(s.surveyor.current(ctx).keys, func(k *limiter.KeyStatus) bool { return k.API == name }) {
 		return name, nil
 	}
 	authority := name
@@ -125,7 +125,7 @@ func (s *Server) resolve(ctx context.Context, name string) (string, error) {
 }
 
 func (s *Server) drop(r *http.Request) (Dropped, error) {
-	d, err := Decode[Drop](r)
+	d, err := decode[Drop](r)
 	if err != nil {
 		return Dropped{}, err
 	}

@@ -173,8 +173,9 @@ func TestBadInputChangesNothing(t *testing.T) {
 	}{
 		{404, "GET nothing", "", "no such path"},
 		{405, "GET pause", "", "takes POST"},
+		{400, "GET hints?api=crm", "", "takes none"},
 		{400, "GET budgets?limit=0", "", "from 1 to 1000"},
-		{400, "GET budgets?apis=crm", "", "use api or limit"},
+		{400, "GET budgets?apis=crm", "", "this path takes api, limit"},
 		{400, "GET requests?troubled=very", "", "true or false"},
 		{400, "POST pause", "", "JSON object"},
 		{400, "POST pause", `{}`, "unlisted host"},

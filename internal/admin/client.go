@@ -52,7 +52,7 @@ func NewClient(address, token string) *Client {
 
 // Ready returns nil if the gateway takes requests.
 func (c *Client) Ready(ctx context.Context) error {
-	return c.Do(ctx, http.MethodGet, "/readyz", nil, nil)
+	return c.do(ctx, http.MethodGet, "/readyz", nil, nil)
 }
 
 // Overview returns the state of an API, or of all if it is empty, with up to keys keys of each.
@@ -72,17 +72,17 @@ func (c *Client) SignInLink(ctx context.Context, base string) (string, error) {
 
 // Get reads a listing, such as "requests", into out.
 func (c *Client) Get(ctx context.Context, path string, query url.Values, out any) error {
-	return c.Do(ctx, http.MethodGet, path+"?"+query.Encode(), nil, out)
+	return c.do(ctx, http.MethodGet, path+"?"+query.Encode(), nil, out)
 }
 
 // Post calls an action, such as "pause".
 func (c *Client) Post(ctx context.Context, path string, in, out any) error {
-	return c.Do(ctx, http.MethodPost, path, in, out)
+	return c.do(ctx, http.MethodPost, path, in, out)
 }
 
-// Do sends in as JSON and decodes the reply into out; either may be nil. A path that does not start
+// do sends in as JSON and decodes the reply into out; either may be nil. A path that does not start
 // with a slash is under /api/v1/.
-func (c *Client) Do(ctx context.Context, method, path string, in, out any) error {
+func (c *Client) do(ctx context.Context, method, path string, in, out any) error {
 	resp, err := c.open(ctx, method, path, in)
 	if err != nil {
 		return err

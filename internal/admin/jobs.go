@@ -3,7 +3,6 @@ package admin
 import (
 	"net/http"
 	"net/url"
-	"strconv"
 
 	"sluice/internal/problem"
 	"sluice/internal/queue"
@@ -35,35 +34,27 @@ type jobRoutes struct {
 // HandleJobs adds the routes under /api/v1/jobs.
 func (s *Server) HandleJobs(q *queue.Queue) {
 	j := jobRoutes{s, q}
-	s.Handle("GET /api/v1/jobs", JSON(j.list))
-	s.Handle("GET /api/v1/jobs/export", http.HandlerFunc(j.export))
-	s.Handle("GET /api/v1/jobs/{id}", http.HandlerFunc(j.show))
-	s.Handle("DELETE /api/v1/jobs/{id}", j.onOne("delete"))
+	s.handle("GET /api/v1/jobs", answerJSON(j.list))
+	s.handle("GET /api/v1/jobs/export", http.HandlerFunc(j.export))
+	s.handle("GET /api/v1/jobs/{id}", http.HandlerFunc(j.show))
+	s.handle("DELETE /api/v1/jobs/{id}", j.onOne("delete"))
 	for _, verb := range []string{"replay", "cancel", "delete"} {
-		s.Handle("POST /api/v1/jobs/{id}/"+verb, j.onOne(verb))
-		s.Handle("POST /api/v1/jobs/"+verb, j.onAll(verb))
+		s.handle("POST /api/v1/jobs/{id}/"+verb, j.onOne(verb))
+		s.handle("POST /api/v1/jobs/"+verb, j.onAll(verb))
 	}
 }
 
-// jobQuery reads a filter from the query, which may have one further parameter.
-func jobQuery(r *http.Request, further string) (f queue.Filter, query url.Values, limit int, err error) {
-	if query, limit, err = Query(r, "state", "reason", "api", "client", "label", "callbacks", further); err != nil {
-		return f, nil, 0, err
-	}
-	f = queue.Filter{
+// withFilters names the parameters of a path that picks jobs.
+func withFilters(further string) []string {
+	return []string{"state", "reason", "api", "client", "label", "callbacks", further}
+}
+
+func jobFilter(query url.Values) (queue.Filter, error) {
+	callbacks, err := flag(query, "callbacks")
+	return queue.Filter{
 		State: queue.State(query.Get("state")), Reason: queue.Reason(query.Get("reason")),
-		API: query.Get("api"), Client: query.Get("client"), Label: query.Get("label"),
-	}
-	f.Callbacks, err = flag(query, "callbacks")
-	return f, query, limit, err
-}
-
-func flag(query url.Values, name string) (bool, error) {
-	set, err := strconv.ParseBool(query.Get(name))
-	if err != nil && query.Get(name) != "" {
-		return false, problem.BadRequest.New("%s must be true or false.", name)
-	}
-	return set, nil
+		API: query.Get("api"), Client: query.Get("client"), Label: query.Get("label"), Callbacks: callbacks,
+	}, err
 }
 
 // detail leaves out a request's body unless it is asked for, as no rule can find the secrets in one.
@@ -75,7 +66,11 @@ func detail(query url.Values) (queue.Detail, error) {
 }
 
 func (j jobRoutes) list(r *http.Request) (*Jobs, error) {
-	f, query, limit, err := jobQuery(r, "after")
+	query, limit, err := readListing(r, withFilters("after")...)
+	if err != nil {
+		return nil, err
+	}
+	f, err := jobFilter(query)
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +83,7 @@ func (j jobRoutes) list(r *http.Request) (*Jobs, error) {
 }
 
 func (j jobRoutes) show(w http.ResponseWriter, r *http.Request) {
-	query, _, err := Query(r, "request_body")
+	query, err := readQuery(r, "request_body")
 	var d queue.Detail
 	if err == nil {
 		d, err = detail(query)
@@ -102,7 +97,11 @@ func (j jobRoutes) show(w http.ResponseWriter, r *http.Request) {
 
 func (j jobRoutes) export(w http.ResponseWriter, r *http.Request) {
 	var d queue.Detail
-	f, query, _, err := jobQuery(r, "request_body")
+	var f queue.Filter
+	query, err := readQuery(r, withFilters("request_body")...)
+	if err == nil {
+		f, err = jobFilter(query)
+	}
 	if err == nil {
 		d, err = detail(query)
 	}
@@ -131,10 +130,10 @@ func (j jobRoutes) action(verb string, replay Replay) (queue.Action, error) {
 }
 
 func (j jobRoutes) onOne(verb string) http.Handler {
-	return JSON(func(r *http.Request) (job *queue.Job, err error) {
+	return answerJSON(func(r *http.Request) (job *queue.Job, err error) {
 		var replay Replay
 		if r.ContentLength != 0 {
-			if replay, err = Decode[Replay](r); err != nil {
+			if replay, err = decode[Replay](r); err != nil {
 				return nil, err
 			}
 		}
@@ -150,8 +149,8 @@ func (j jobRoutes) onOne(verb string) http.Handler {
 }
 
 func (j jobRoutes) onAll(verb string) http.Handler {
-	return JSON(func(r *http.Request) (outcome queue.Outcome, err error) {
-		s, err := Decode[Selection](r)
+	return answerJSON(func(r *http.Request) (outcome queue.Outcome, err error) {
+		s, err := decode[Selection](r)
 		if err != nil {
 			return outcome, err
 		}

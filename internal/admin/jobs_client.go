@@ -22,7 +22,7 @@ func filterQuery(f queue.Filter) url.Values {
 func (c *Client) Jobs(ctx context.Context, f queue.Filter, after string, limit int) (jobs Jobs, err error) {
 	query := filterQuery(f)
 	query.Set("after", after)
-	query.Set("limit", strconv.Itoa(min(limit, maxLimit)))
+	query.Set("limit", strconv.Itoa(min(limit, MaxLimit)))
 	err = c.Get(ctx, "jobs", query, &jobs)
 	return jobs, err
 }

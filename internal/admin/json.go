@@ -4,22 +4,14 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
-	"net/url"
-	"slices"
-	"strconv"
-	"strings"
 
 	"sluice/internal/problem"
 )
 
-const (
-	maxBody      = 64 << 10
-	defaultLimit = 100
-	maxLimit     = 1000
-)
+const maxBody = 64 << 10
 
-// JSON makes a handler that replies with what answer returns, or with its error as a problem.
-func JSON[T any](answer func(*http.Request) (T, error)) http.Handler {
+// answerJSON makes a handler that replies with what answer returns, or with its error as a problem.
+func answerJSON[T any](answer func(*http.Request) (T, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		r.Body = http.MaxBytesReader(w, r.Body, maxBody)
 		reply, err := answer(r)
@@ -32,9 +24,9 @@ func JSON[T any](answer func(*http.Request) (T, error)) http.Handler {
 	})
 }
 
-// Decode reads a request's JSON body. It refuses unknown fields: a misspelt filter would otherwise
+// decode reads a request's JSON body. It refuses unknown fields: a misspelt filter would otherwise
 // widen an action.
-func Decode[T any](r *http.Request) (T, error) {
+func decode[T any](r *http.Request) (T, error) {
 	var body T
 	d := json.NewDecoder(r.Body)
 	d.DisallowUnknownFields()
@@ -45,23 +37,4 @@ func Decode[T any](r *http.Request) (T, error) {
 		return body, problem.BadRequest.New("The body must be one JSON object, with nothing after it.")
 	}
 	return body, nil
-}
-
-// Query returns a listing's parameters and its limit. It refuses any name but those given and limit.
-func Query(r *http.Request, names ...string) (query url.Values, limit int, err error) {
-	if query, err = url.ParseQuery(r.URL.RawQuery); err != nil {
-		return nil, 0, problem.BadRequest.New("The query cannot be read (%v).", err)
-	}
-	for name := range query {
-		if name != "limit" && !slices.Contains(names, name) {
-			return nil, 0, problem.BadRequest.New("The parameter %.50q is unknown; use %s or limit.", name, strings.Join(names, ", "))
-		}
-	}
-	if !query.Has("limit") {
-		return query, defaultLimit, nil
-	}
-	if limit, err = strconv.Atoi(query.Get("limit")); err != nil || limit < 1 || limit > maxLimit {
-		return nil, 0, problem.BadRequest.New("limit must be a number from 1 to %d.", maxLimit)
-	}
-	return query, limit, nil
 }

@@ -1,11 +1,8 @@
 package admin
 
 import (
-	"cmp"
 	"net/http"
-	"strconv"
 
-	"sluice/internal/problem"
 	"sluice/internal/telemetry"
 	"sluice/limiter"
 )
@@ -28,7 +25,7 @@ type Hints struct {
 }
 
 func (s *Server) budgets(r *http.Request) (Budgets, error) {
-	query, limit, err := Query(r, "api")
+	query, limit, err := readListing(r, "api")
 	if err != nil {
 		return Budgets{}, err
 	}
@@ -37,7 +34,7 @@ func (s *Server) budgets(r *http.Request) (Budgets, error) {
 	for _, k := range seen.keys {
 		if api == "" || k.API == api {
 			if reply.Total++; reply.Total <= limit {
-				reply.Keys = append(reply.Keys, k)
+				reply.Keys = append(reply.Keys, *k)
 			}
 		}
 	}
@@ -45,13 +42,13 @@ func (s *Server) budgets(r *http.Request) (Budgets, error) {
 }
 
 func (s *Server) requests(r *http.Request) (Requests, error) {
-	query, limit, err := Query(r, "api", "client", "label", "trace_id", "search", "troubled")
+	query, limit, err := readListing(r, "api", "client", "label", "trace_id", "search", "troubled")
 	if err != nil {
 		return Requests{}, err
 	}
-	troubled, err := strconv.ParseBool(cmp.Or(query.Get("troubled"), "false"))
+	troubled, err := flag(query, "troubled")
 	if err != nil {
-		return Requests{}, problem.BadRequest.New("troubled must be true or false.")
+		return Requests{}, err
 	}
 	return Requests{s.options.Recorder.Recent(telemetry.Filter{
 		API: query.Get("api"), Client: query.Get("client"), Label: query.Get("label"), TraceID: query.Get("trace_id"),
@@ -59,4 +56,7 @@ func (s *Server) requests(r *http.Request) (Requests, error) {
 	})}, nil
 }
 
-func (s *Server) hints(*http.Request) (Hints, error) { return Hints{s.options.Recorder.Hints()}, nil }
+func (s *Server) hints(r *http.Request) (Hints, error) {
+	_, err := readQuery(r)
+	return Hints{s.options.Recorder.Hints()}, err
+}

@@ -64,7 +64,7 @@ func (set apiSet) of(name string) *APIStatus {
 }
 
 func (s *Server) overview(r *http.Request) (*Overview, error) {
-	query, limit, err := Query(r, "api", "search", "charts")
+	query, limit, err := readListing(r, "api", "search", "charts")
 	if err != nil {
 		return nil, err
 	}
@@ -98,8 +98,7 @@ func (s *Server) overview(r *http.Request) (*Overview, error) {
 		apis.of(name).Waiting = waiting
 		o.Waiting += waiting
 	}
-	for i := range seen.keys {
-		k := &seen.keys[i]
+	for _, k := range seen.keys {
 		apis.of(k.API).add(k, found(k.API) || found(string(k.Key)), limit)
 	}
 	counts, err := s.options.JobCounts(r.Context(), false)

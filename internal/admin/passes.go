@@ -38,7 +38,7 @@ func (s *Server) sign(kind passKind, expires int64) string {
 }
 
 func (s *Server) issue(kind passKind) http.Handler {
-	return JSON(func(*http.Request) (Pass, error) {
+	return answerJSON(func(*http.Request) (Pass, error) {
 		expires := time.Now().Add(kind.life).Truncate(time.Second).UTC()
 		return Pass{s.sign(kind, expires.Unix()), expires}, nil
 	})

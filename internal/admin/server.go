@@ -66,37 +66,35 @@ func New(o Options) *Server {
 	s.surveyor.status = o.Limiter.Status
 	o.Recorder.WatchWaiting(o.Limiter.Waiting)
 
-	s.HandleOpen("GET /healthz", http.HandlerFunc(serveOK))
-	s.HandleOpen("GET /readyz", http.HandlerFunc(s.ready))
-	s.HandleOpen("GET /ca.pem", http.HandlerFunc(s.certificate))
-	s.HandleOpen("GET /metrics", promhttp.HandlerFor(o.Recorder.Registry(), promhttp.HandlerOpts{}))
+	// Anyone who reaches the listener may use these.
+	s.mux.HandleFunc("GET /healthz", serveOK)
+	s.mux.HandleFunc("GET /readyz", s.ready)
+	s.mux.HandleFunc("GET /ca.pem", s.certificate)
+	s.mux.Handle("GET /metrics", promhttp.HandlerFor(o.Recorder.Registry(), promhttp.HandlerOpts{}))
 	for _, pattern := range dashboard.Patterns {
-		s.HandleOpen(pattern, dashboard.Handler())
+		s.mux.Handle(pattern, dashboard.Handler())
 	}
 
 	// A session cannot get another pass, so it does end.
 	s.mux.Handle("POST /api/v1/link", s.guarded(s.issue(linkPass)))
 	s.mux.Handle("POST /api/v1/session", s.guarded(s.issue(sessionPass), linkPass))
 
-	s.Handle("GET /api/v1/overview", JSON(s.overview))
-	s.Handle("GET /api/v1/budgets", JSON(s.budgets))
-	s.Handle("GET /api/v1/requests", JSON(s.requests))
-	s.Handle("GET /api/v1/hints", JSON(s.hints))
-	s.Handle("POST /api/v1/pause", JSON(s.pause))
-	s.Handle("POST /api/v1/resume", s.onTarget("resumed", o.Limiter.Resume))
-	s.Handle("POST /api/v1/forget", s.onTarget("forgot what was learned", o.Limiter.Forget))
-	s.Handle("POST /api/v1/drop", JSON(s.drop))
-	s.HandleOpen("/", http.HandlerFunc(s.noRoute))
+	s.handle("GET /api/v1/overview", answerJSON(s.overview))
+	s.handle("GET /api/v1/budgets", answerJSON(s.budgets))
+	s.handle("GET /api/v1/requests", answerJSON(s.requests))
+	s.handle("GET /api/v1/hints", answerJSON(s.hints))
+	s.handle("POST /api/v1/pause", answerJSON(s.pause))
+	s.handle("POST /api/v1/resume", s.onTarget("resumed", o.Limiter.Resume))
+	s.handle("POST /api/v1/forget", s.onTarget("forgot what was learned", o.Limiter.Forget))
+	s.handle("POST /api/v1/drop", answerJSON(s.drop))
+	s.mux.HandleFunc("/", s.noRoute)
 	return s
 }
 
-// Handle adds a route that needs the token or a session. The pattern is that of http.ServeMux.
-func (s *Server) Handle(pattern string, h http.Handler) {
+// handle adds a route that needs the token or a session.
+func (s *Server) handle(pattern string, h http.Handler) {
 	s.mux.Handle(pattern, s.guarded(h, sessionPass))
 }
-
-// HandleOpen adds a route that anyone who reaches the listener may use.
-func (s *Server) HandleOpen(pattern string, h http.Handler) { s.mux.Handle(pattern, h) }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")

@@ -18,7 +18,7 @@ const (
 
 // A survey is every key at one moment. Readers share it and must not change it.
 type survey struct {
-	keys    []limiter.KeyStatus // the busiest first
+	keys    []*limiter.KeyStatus // the busiest first
 	taken   time.Time
 	warning string
 }
@@ -59,8 +59,9 @@ func (s *surveyor) outdate() {
 	s.until = time.Time{}
 }
 
-// busiestFirst keeps the order of equals. It sorts small ranks, as there may be a million keys.
-func busiestFirst(keys []limiter.KeyStatus) []limiter.KeyStatus {
+// busiestFirst keeps the order of equals. There may be a million keys, so it sorts small ranks and
+// copies no key.
+func busiestFirst(keys []limiter.KeyStatus) []*limiter.KeyStatus {
 	type rank struct {
 		waiting, place int
 		fullness       float64
@@ -73,9 +74,9 @@ func busiestFirst(keys []limiter.KeyStatus) []limiter.KeyStatus {
 	slices.SortFunc(ranks, func(a, b rank) int {
 		return cmp.Or(b.waiting-a.waiting, cmp.Compare(b.fullness, a.fullness), cmp.Compare(b.inFlight, a.inFlight), a.place-b.place)
 	})
-	sorted := make([]limiter.KeyStatus, len(keys))
+	sorted := make([]*limiter.KeyStatus, len(keys))
 	for i, r := range ranks {
-		sorted[i] = keys[r.place]
+		sorted[i] = &keys[r.place]
 	}
 	return sorted
 }
