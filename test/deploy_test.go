@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -55,6 +56,20 @@ func TestEverySupervisorOutwaitsAStop(t *testing.T) {
 		if grace <= stop {
 			t.Errorf("%s kills Sluice after %v, and a stop may take %v", supervisor, grace, stop)
 		}
+	}
+}
+
+// A pod that is killed for memory loses all that it holds, where a limit refuses only the excess.
+func TestAPodHasMemoryForAllThatItMayHold(t *testing.T) {
+	number := func(file, pattern string) int {
+		n, err := strconv.Atoi(find(t, "deploy/kubernetes/"+file, pattern))
+		harness.Must(t, err)
+		return n
+	}
+	const eachHeld, largestJobs = 64 << 10, 512 << 20
+	need := number("config.yaml", `held_requests: (\d+)`)*eachHeld + largestJobs
+	if limit := number("sluice.yaml", `limits: \{memory: (\d+)Gi`) << 30; need > limit {
+		t.Errorf("a replica may need %d MiB, and its pod has %d", need>>20, limit>>20)
 	}
 }
 

@@ -1,6 +1,8 @@
 # Each ${NAME} is a key of the Secret "sluice".
 redis: redis://:${REDIS_PASSWORD}@redis:6379
 secret_key: ${SECRET_KEY}
+limits:
+  held_requests: 8000                   # at 64 KiB each, half of the pod's memory; large jobs get the rest
 log:
   format: json
 # tracing:
