@@ -29,6 +29,9 @@ func TestReplayADeadLetter(t *testing.T) {
 	harness.Want(t, http.StatusAccepted, accepted)
 
 	p := signIn(t, g)
+	p.await(".totals", "Dead letters 1")
+	p.fill("search", "no such API")
+	p.await(".totals", "Dead letters 0")
 	p.click(".totals", "Dead letters")
 	p.click("tbody", "POST")
 	p.await("#drawer", "dead: rejected")

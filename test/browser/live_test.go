@@ -30,6 +30,9 @@ func TestWatchABurstDrain(t *testing.T) {
 	}
 	p.await(".why", "10 requests are waiting for the budget 2 at once")
 	p.await(".budget", "2 / 2")
+	if charts := p.text(".charts"); strings.Contains(charts, "Longest wait 0 s") {
+		t.Errorf("the charts leave out the waits that are under way: %s", charts)
+	}
 
 	p.click(".api header", "Drop")
 	p.fill("label", "group-1"+kb.Enter)

@@ -14,6 +14,8 @@ const hintTitles = {
   trust: "A caller does not trust the CA",
   private: "A private address was refused",
   reload: "A tunnel is older than its API's entry",
+  accept: "New callers cannot be accepted",
+  ca: "The CA needs attention",
   tunnel: "Traffic passes by the policy",
 };
 const hintsInView = 2;
@@ -35,7 +37,7 @@ export function apisPage(query, overview) {
   return {
     body: [
       h("h1.unseen", {}, "APIs"),
-      untouched ? setUp(overview) : totals(overview),
+      untouched ? setUp(overview) : totals(overview, filtered),
       hints(overview.hints),
       (filtered || apis.length > 0) && h("div.toolbar", {},
         query.api && h("a.button", { href: href("apis") }, "← All APIs"),
@@ -49,18 +51,23 @@ export function apisPage(query, overview) {
   };
 }
 
-/** @param {Overview} overview */
-function totals({ apis, jobs }) {
-  const waiting = sum(apis.map((api) => api.waiting));
+/**
+ * @param {Overview} overview
+ * @param {boolean} filtered if so, the totals are those of the cards
+ */
+function totals(overview, filtered) {
+  const { apis } = overview;
+  /** @param {JobState} state */
+  const jobs = (state) => sum((filtered ? apis : [overview]).map((each) => each.jobs[state] ?? 0));
+  const waiting = filtered ? sum(apis.map((api) => api.waiting)) : overview.waiting;
   const longest = Math.max(0, ...apis.map((api) => api.longest_wait_seconds));
-  const { queued = 0, sending = 0, dead = 0, expired = 0 } = jobs;
-  const throttles = sum(apis.map(throttled));
+  const recently = overview.total_apis > apis.length ? `last 5 min, ${apis.length} busiest APIs` : "last 5 min";
   return h("div.totals", {},
     total("Waiting", waiting, "warn", waiting ? `up to ${duration(longest)}` : "nothing is held"),
-    total("Sent", sum(apis.map((api) => sum(api.history.sent))), "plain", "last 5 min", href("requests")),
-    total("Throttled", throttles, "bad", "last 5 min", href("requests", { troubled: "true" })),
-    total("Queued jobs", queued, "plain", `${count(sending)} being sent`, href("jobs", { state: "queued" })),
-    total("Dead letters", dead, "bad", `and ${count(expired)} expired`, href("jobs", { state: "dead" })));
+    total("Sent", sum(apis.map((api) => sum(api.history.sent))), "plain", recently, href("requests")),
+    total("Throttled", sum(apis.map(throttled)), "bad", recently, href("requests", { troubled: "true" })),
+    total("Queued jobs", jobs("queued"), "plain", `${count(jobs("sending"))} being sent`, href("jobs", { state: "queued" })),
+    total("Dead letters", jobs("dead"), "bad", `and ${count(jobs("expired"))} expired`, href("jobs", { state: "dead" })));
 }
 
 /**

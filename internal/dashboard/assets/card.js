@@ -41,19 +41,25 @@ export function apiCard(api, now, query) {
         !api.pause && api.paused_keys > 1 && button("Resume all", () => resume(target), name),
         pauseButton(target, api.pause))),
     why(api, now),
-    hasHistory(api) && h("div.charts", {}, charts(history)),
+    hasHistory(api) && h("div.charts", {}, charts(history, api.longest_wait_seconds)),
     h("ul.keys", {}, api.keys.filter((k) => k.key !== wholeAPI || k.budgets.length > 0).sort(troubledFirst).map((k) => keyRow(k, api.key_history?.[k.key], now))),
     api.total_keys > api.keys.length && h("footer.soft", {},
       `The busiest ${api.keys.length} of ${counted(api.total_keys, "key")}. `,
       query.api ? "Search to find another." : h("a", { href: href("apis", { ...query, ...target }) }, "Show more")));
 }
 
-/** @param {Series} series */
-const charts = ({ sent, throttled, longest_wait_seconds: waits, step_seconds: step }) => [
-  chart("Sent", count(sum(sent)), "accent", sent, step, count),
-  chart("Throttled", count(sum(throttled)), "bad", throttled, step, count),
-  chart("Longest wait", duration(Math.max(...waits)), "warn", waits, step, duration),
-];
+/**
+ * @param {Series} series
+ * @param {number} stillWaiting the longest wait that has not ended, which the series does not have yet
+ */
+function charts({ sent, throttled, longest_wait_seconds: ended, step_seconds: step }, stillWaiting) {
+  const waits = ended.with(-1, Math.max(ended.at(-1) ?? 0, stillWaiting));
+  return [
+    chart("Sent", count(sum(sent)), "accent", sent, step, count),
+    chart("Throttled", count(sum(throttled)), "bad", throttled, step, count),
+    chart("Longest wait", duration(Math.max(...waits)), "warn", waits, step, duration),
+  ];
+}
 
 /**
  * @param {KeyStatus} a
@@ -131,7 +137,7 @@ function keyRow(k, history, now) {
     h("div.actions", { key: "actions" },
       k.budgets.some((b) => b.learned) && button("Forget…", () => askToForget(target), k.key),
       pauseButton(target, k.pause)),
-    history && h("div.sparks", { key: "sparks" }, charts(history)));
+    history && h("div.sparks", { key: "sparks" }, charts(history, k.longest_wait_seconds)));
 }
 
 /** @param {Budget} b */

@@ -11,6 +11,7 @@ const waits = {
   breaker: (name) => `Waited for the breaker (${name})`,
   opening: () => "Waited for the first replies, as no limit is known",
   backoff: () => "Backed off",
+  dedupe: () => "Waited for the request that this one repeats",
   store: () => "Waited for the shared store",
 };
 
