@@ -34,9 +34,9 @@ func TestRunningOutOfDescriptorsLosesNothingAndPasses(t *testing.T) {
 	}
 	g.AwaitLog("New callers have to wait.*ulimit -n")
 
-	wantRefusal(t, g.Do(http.MethodPost, api.URL+"/refused", "x"), http.StatusServiceUnavailable, "ulimit -n")
+	harness.WantRefusal(t, g.Do(http.MethodPost, api.URL+"/refused", "x"), http.StatusServiceUnavailable, "ulimit -n")
 	job := jobID(t, g.Do(http.MethodPost, api.URL+"/jobs/1", "x"))
-	wantRefusal(t, g.Do(http.MethodPost, api.URL+"/refused", strings.Repeat("x", 1<<20+1)), http.StatusServiceUnavailable, "ulimit -n")
+	harness.WantRefusal(t, g.Do(http.MethodPost, api.URL+"/refused", strings.Repeat("x", 1<<20+1)), http.StatusServiceUnavailable, "ulimit -n")
 	newcomer := make(chan harness.Reply, 1)
 	go func() { newcomer <- harness.Send(t.Context(), g.NewClient(nil), http.MethodPost, api.URL+"/new", "x") }()
 

@@ -31,7 +31,7 @@ func TestSIGTERMAnswersTheHeldAndFinishesTheRest(t *testing.T) {
 
 	g.Signal(syscall.SIGTERM)
 
-	wantRefusal(t, <-held, http.StatusServiceUnavailable, "stopping")
+	harness.WantRefusal(t, <-held, http.StatusServiceUnavailable, "stopping")
 	harness.Want(t, http.StatusServiceUnavailable, g.Admin(http.MethodGet, "/readyz", ""))
 	harness.Want(t, http.StatusOK, g.Admin(http.MethodGet, "/healthz", ""))
 	gate.Open()

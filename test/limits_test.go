@@ -11,14 +11,6 @@ import (
 )
 
 // wantRefusal checks that a reply is Sluice's own, and mentions what the caller needs to know.
-func wantRefusal(t *testing.T, reply harness.Reply, status int, mention string) {
-	t.Helper()
-	harness.Want(t, status, reply)
-	if reply.Header.Get("Proxy-Status") == "" || !strings.Contains(reply.Body, mention) {
-		t.Fatalf("want a refusal by Sluice that mentions %q, got %v", mention, reply)
-	}
-}
-
 func TestHeaderLimit(t *testing.T) {
 	t.Parallel()
 	for _, secure := range []bool{false, true} {
@@ -35,7 +27,7 @@ func TestBodyLimit(t *testing.T) {
 	api := harness.StartAPI(t, mockapi.Options{})
 	g := harness.Start(t, "limits: {body_bytes: 4KiB}\n"+api.Config())
 
-	wantRefusal(t, g.Do(http.MethodPost, api.URL, strings.Repeat("a", 4<<10+1)), http.StatusRequestEntityTooLarge, "limits.body_bytes")
+	harness.WantRefusal(t, g.Do(http.MethodPost, api.URL, strings.Repeat("a", 4<<10+1)), http.StatusRequestEntityTooLarge, "limits.body_bytes")
 	harness.Want(t, http.StatusOK, g.Do(http.MethodPost, api.URL, strings.Repeat("a", 4<<10)))
 	if hits := len(api.Hits()); hits != 1 {
 		t.Errorf("the API got %d requests, want 1", hits)
@@ -50,7 +42,7 @@ func TestSpoolLimit(t *testing.T) {
 	g.AwaitWaiting(1)
 
 	refusal := g.Do(http.MethodPost, api.URL, body)
-	if wantRefusal(t, refusal, http.StatusServiceUnavailable, "limits.spool_bytes"); refusal.Header.Get("Retry-After") == "" {
+	if harness.WantRefusal(t, refusal, http.StatusServiceUnavailable, "limits.spool_bytes"); refusal.Header.Get("Retry-After") == "" {
 		t.Error("the refusal does not say when to try again")
 	}
 
@@ -65,7 +57,7 @@ func TestHeldRequestsLimit(t *testing.T) {
 	first, second := g.Go(http.MethodPost, api.URL, "first"), g.Go(http.MethodPost, api.URL, "second")
 	g.AwaitWaiting(2)
 
-	wantRefusal(t, g.Do(http.MethodPost, api.URL, "third"), http.StatusServiceUnavailable, "limits.held_requests")
+	harness.WantRefusal(t, g.Do(http.MethodPost, api.URL, "third"), http.StatusServiceUnavailable, "limits.held_requests")
 
 	gate.Open()
 	harness.Want(t, http.StatusOK, <-inFlight, <-first, <-second, g.Do(http.MethodPost, api.URL, "third"))
@@ -86,7 +78,7 @@ func TestKeysLimit(t *testing.T) {
 		reply = as(tenant)
 	}
 
-	wantRefusal(t, reply, http.StatusServiceUnavailable, "limits.keys")
+	harness.WantRefusal(t, reply, http.StatusServiceUnavailable, "limits.keys")
 	// No room was made by forgetting what the first tenant spent.
 	harness.Want(t, http.StatusTooManyRequests, as(0))
 }

@@ -3,7 +3,6 @@ package test
 import (
 	"fmt"
 	"net/http"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -69,7 +68,7 @@ func BenchmarkWaitingJobs(b *testing.B) {
 					time.Sleep(100 * time.Microsecond)
 				}
 			}), "other-job-ms")
-			b.ReportMetric(heapMegabytes(b, g), "heap-MB")
+			b.ReportMetric(g.Metrics()["go_memstats_heap_inuse_bytes"]/1e6, "heap-MB")
 			b.ReportMetric(0, "ns/op")
 		})
 	}
@@ -87,12 +86,3 @@ func medianMillis(call func()) float64 {
 }
 
 // heapMegabytes includes garbage that is yet to be collected.
-func heapMegabytes(b *testing.B, g *harness.Gateway) float64 {
-	match := regexp.MustCompile(`(?m)^go_memstats_heap_inuse_bytes (\S+)`).FindStringSubmatch(g.Admin("GET", "/metrics", "").Body)
-	if match == nil {
-		b.Fatal("/metrics does not give the size of the heap")
-	}
-	size, err := strconv.ParseFloat(match[1], 64)
-	harness.Must(b, err)
-	return size / 1e6
-}

@@ -1,7 +1,6 @@
 package test
 
 import (
-	"compress/gzip"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -39,9 +38,7 @@ func scriptedAPI(t testing.TB, answer func(w http.ResponseWriter, r *http.Reques
 func writeGzip(w http.ResponseWriter, status int, text string) {
 	w.Header().Set("Content-Encoding", "gzip")
 	w.WriteHeader(status)
-	packed := gzip.NewWriter(w)
-	fmt.Fprint(packed, text)
-	packed.Close()
+	fmt.Fprint(w, gzipped(text))
 }
 
 func hitsOn(api *harness.API, prefix string) []mockapi.Hit {

@@ -19,9 +19,21 @@ import (
 // A column times features on one gateway, and adds each figure to the feature's row.
 type column struct {
 	*scope
-	table *table
-	g     *harness.Gateway
-	runs  int // of each call that changes nothing
+	table  *table
+	g      *harness.Gateway
+	before func() // if set, precedes each call of typical, off the clock
+}
+
+// typical returns the median time of a call that changes nothing.
+func (c column) typical(call func()) string {
+	times := make([]time.Duration, sized(7, 1))
+	for i := range times {
+		if c.before != nil {
+			c.before()
+		}
+		times[i] = timed(call)
+	}
+	return millis(median(times))
 }
 
 func (c column) put(feature, via, figure string) { c.table.extend(figure, feature, via) }
@@ -36,7 +48,7 @@ func (c column) expect(what, answer, text string, times int) {
 // get times a read of the admin API, whose answer must have text at least so many times.
 func (c column) get(feature, path, text string, times int) {
 	var reply harness.Reply
-	c.put(feature, "Admin API", millis(timed(c.runs, func() { reply = c.g.Admin(http.MethodGet, path, "") })))
+	c.put(feature, "Admin API", c.typical(func() { reply = c.g.Admin(http.MethodGet, path, "") }))
 	harness.Want(c, http.StatusOK, reply)
 	c.expect(path, reply.Body, text, times)
 }
@@ -45,7 +57,7 @@ func (c column) get(feature, path, text string, times int) {
 func (c column) run(feature, command, text string, times int) {
 	var output string
 	var status int
-	c.put(feature, "Command line", millis(timed(c.runs, func() { output, status = c.g.Run(strings.Fields(command)...) })))
+	c.put(feature, "Command line", c.typical(func() { output, status = c.g.Run(strings.Fields(command)...) }))
 	if status != 0 {
 		c.Fatalf("sluice %s failed: %s", command, output)
 	}
@@ -55,7 +67,7 @@ func (c column) run(feature, command, text string, times int) {
 // post times an action of the admin API.
 func (c column) post(action, body, text string) time.Duration {
 	var reply harness.Reply
-	took := timed(1, func() { reply = c.g.Admin(http.MethodPost, "/api/v1/"+action, body) })
+	took := timed(func() { reply = c.g.Admin(http.MethodPost, "/api/v1/"+action, body) })
 	harness.Want(c, http.StatusOK, reply)
 	c.expect(action, reply.Body, text, 1)
 	return took
@@ -80,7 +92,7 @@ func stores(s *scope) table {
 				config += "secret_key: a-key-for-the-benchmark-and-nothing-else\nredis: " + redistest.Start(s, redistest.Durable...).URL
 			}
 			t.rows[0] = append(t.rows[0], store+", "+count(n))
-			c := column{s, &t, harness.Start(s, config), sized(3, 1)}
+			c := column{s, &t, harness.Start(s, config), nil}
 			c.keys(api.URL, n)
 			c.repeats(api.URL, n)
 			c.jobs(api.URL, n)
@@ -103,13 +115,11 @@ func (c column) toGateway(command string) string { return command + " --admin-li
 func (c column) keys(url string, n int) {
 	c.put("Requests, each with a new key", "Proxy", perSecond(n, useCredentials(c.scope, c.g, url+"/keys", n)))
 	// Readers share a recent survey of the keys. Any action ends that, so each call here makes its own.
-	anew := func() column {
-		c.post("resume", mockAPI, "mock")
-		return column{c.scope, c.table, c.g, 1}
-	}
-	anew().get("List budgets", "/api/v1/budgets", "100/h", min(n, 99))
-	anew().run("Status", c.toGateway("status mock"), "100/h", 1)
-	anew().get("The dashboard's overview", "/api/v1/overview", `"mock"`, 1)
+	anew := c
+	anew.before = func() { c.post("resume", mockAPI, "mock") }
+	anew.get("List budgets", "/api/v1/budgets", "100/h", min(n, 99))
+	anew.run("Status", c.toGateway("status mock"), "100/h", 1)
+	anew.get("The dashboard's overview", "/api/v1/overview", `"mock"`, 1)
 	c.get("List recent requests", "/api/v1/requests", `"trace_id"`, min(n, 100))
 	c.get("Metrics", "/metrics", "sluice_requests_total", 1)
 }
@@ -134,9 +144,9 @@ func (c column) jobs(url string, n int) {
 	accept(0) // alone, so that a search from the newest has to pass every other job
 	c.put("Accept jobs", "Proxy", perSecond(n-1, spread(callers, n-1, func(i int) { accept(i + 1) })))
 
-	c.put("Show a job", "Proxy", millis(timed(c.runs, func() {
+	c.put("Show a job", "Proxy", c.typical(func() {
 		harness.Want(c, http.StatusOK, c.g.Do(http.MethodGet, "http://sluice.internal/jobs/"+ids[0], ""))
-	})))
+	}))
 	c.get("Show a job", "/api/v1/jobs/"+ids[0], ids[0], 1)
 	c.run("Show a job", c.toGateway("jobs show "+ids[0]), ids[0], 1)
 	c.get("List 50 jobs", "/api/v1/jobs?limit=50", "order-", min(n, 50))
@@ -150,11 +160,11 @@ func (c column) jobs(url string, n int) {
 	c.put("Cancel all jobs", "Admin API", millis(c.post("jobs/cancel", mockAPI, all)))
 	c.put("Replay all jobs", "Admin API", millis(c.post("jobs/replay", mockAPI, all)))
 	c.g.Stop()
-	c.put("Start with all of this stored", "Command line", millis(timed(1, c.g.Start)))
+	c.put("Start with all of this stored", "Command line", millis(timed(c.g.Start)))
 
 	c.post("resume", mockAPI, "mock")
 	delivered := fmt.Sprintf(`"state":"delivered","jobs":%d}`, n)
-	c.put("Drain jobs", "Proxy", perSecond(n, timed(1, func() {
+	c.put("Drain jobs", "Proxy", perSecond(n, timed(func() {
 		harness.Eventually(c, "every job is delivered", func() bool {
 			return strings.Contains(c.g.Admin(http.MethodGet, "/api/v1/jobs?limit=1", "").Body, delivered)
 		})
@@ -168,15 +178,15 @@ func configs(s *scope) table {
 		s := s.child()
 		t.rows[0] = append(t.rows[0], count(n)+" entries")
 		config := "apis:\n" + moreEntries(n, byHost)
-		c := column{s, &t, harness.New(s, config), sized(3, 1)}
+		c := column{s, &t, harness.New(s, config), nil}
 		explain := fmt.Sprintf("explain GET https://api%d.example/v1/items", n-1)
 		c.run("Check", "check", "100/10s", n)
 		c.run("Explain", explain, "100/10s", 1)
 		for _, requests := range sized([]int{1000, 10_000}, []int{100}) {
 			c.run("Forecast "+count(requests)+" requests", fmt.Sprint(explain, " --count ", requests), "Forecast", 1)
 		}
-		c.put("First start", "Command line", millis(timed(1, c.g.Start)))
-		c.put("Reload", "SIGHUP", millis(timed(1, func() {
+		c.put("First start", "Command line", millis(timed(c.g.Start)))
+		c.put("Reload", "SIGHUP", millis(timed(func() {
 			if !c.g.Reload(config + "unlisted: deny") {
 				s.Fatal("the gateway refused the reload")
 			}

@@ -24,7 +24,7 @@ const callers = 32
 
 // spread has some workers make the calls 0 to n-1, and returns how long that took.
 func spread(workers, n int, call func(i int)) time.Duration {
-	return timed(1, func() {
+	return timed(func() {
 		var taken atomic.Int64
 		var all sync.WaitGroup
 		for range workers {

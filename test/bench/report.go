@@ -83,15 +83,10 @@ func median[T ~int64 | ~float64](values []T) T {
 	return slices.Sorted(slices.Values(values))[len(values)/2]
 }
 
-// timed returns the median time of some runs.
-func timed(runs int, run func()) time.Duration {
-	times := make([]time.Duration, runs)
-	for i := range times {
-		start := time.Now()
-		run()
-		times[i] = time.Since(start)
-	}
-	return median(times)
+func timed(run func()) time.Duration {
+	start := time.Now()
+	run()
+	return time.Since(start)
 }
 
 func count(n int) string            { return humanize.Comma(int64(n)) }

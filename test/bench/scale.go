@@ -57,7 +57,7 @@ func credentials(s *scope) (finish func() table) {
 		g := harness.Start(s, api.Config("budgets: [{rate: 10/s, per: credential}]"))
 		state := func() string {
 			resident, _ := memory(s, g.PID())
-			return mebibytes(resident) + " (" + mebibytes(heap(s, g)) + ")"
+			return mebibytes(resident) + " (" + mebibytes(int(g.Metrics()["go_memstats_heap_alloc_bytes"])) + ")"
 		}
 		before, cpu := state(), cpuTime(s, g.PID())
 		useCredentials(s, g, api.URL, n)
@@ -80,14 +80,6 @@ func useCredentials(s *scope, g *harness.Gateway, url string, n int) time.Durati
 	return spread(callers, n, func(i int) {
 		harness.Want(s, http.StatusOK, g.Do(http.MethodGet, url, "", "Authorization", "Bearer once-"+strconv.Itoa(i)))
 	})
-}
-
-func heap(s *scope, g *harness.Gateway) int {
-	_, line, _ := strings.Cut(g.Admin(http.MethodGet, "/metrics", "").Body, "\ngo_memstats_heap_alloc_bytes ")
-	var size float64
-	_, err := fmt.Sscan(line, &size)
-	harness.Must(s, err)
-	return int(size)
 }
 
 // Ways to tell entries apart, as keys of the entry with some number.
@@ -146,7 +138,7 @@ func bodies(s *scope) table {
 			g, p := startSluice(s, api, localAPI+roomyBudgets)
 			before, _ := memory(s, p.pid)
 			cpu := cpuTime(s, p.pid)
-			took := timed(1, func() { transfer(s, g, host, up, down) })
+			took := timed(func() { transfer(s, g, host, up, down) })
 			_, peak := memory(s, p.pid)
 			t.add(direction, humanize.Bytes(uint64(size)), millis(took), millis(cpuTime(s, p.pid)-cpu), mebibytes(before), mebibytes(peak))
 			s.close()

@@ -97,6 +97,15 @@ func Want(t testing.TB, status int, replies ...Reply) {
 	}
 }
 
+// WantRefusal ends the test unless Sluice itself gave the reply, with this status and some text.
+func WantRefusal(t testing.TB, reply Reply, status int, mention string) {
+	t.Helper()
+	Want(t, status, reply)
+	if reply.Header.Get("Proxy-Status") == "" || !strings.Contains(reply.Body, mention) {
+		t.Fatalf("want a refusal by Sluice that mentions %q, got %v", mention, reply)
+	}
+}
+
 // Must ends the test on an error.
 func Must(t testing.TB, err error) {
 	t.Helper()

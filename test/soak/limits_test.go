@@ -44,13 +44,6 @@ func capped(t *testing.T, config string) *harness.Gateway {
 	return g
 }
 
-func wantRefusal(t *testing.T, reply harness.Reply, status int, mention string) {
-	t.Helper()
-	if reply.Status != status || !strings.Contains(reply.Body, mention) {
-		t.Fatalf("want a %d that mentions %q, got %v", status, mention, reply)
-	}
-}
-
 // pour writes head, and then piece again and again up to tooMuch, until the reader will take no more.
 func pour(w io.Writer, head, piece string) {
 	_, err := io.WriteString(w, head)
@@ -70,7 +63,7 @@ func endless(t *testing.T, g *harness.Gateway, url, headers, piece string) harne
 	harness.Must(t, err)
 	defer response.Body.Close()
 	body, _ := io.ReadAll(response.Body)
-	return harness.Reply{Status: response.StatusCode, Body: string(body)}
+	return harness.Reply{Status: response.StatusCode, Header: response.Header, Body: string(body)}
 }
 
 var filler = strings.Repeat("a", 64<<10)
@@ -78,12 +71,14 @@ var filler = strings.Repeat("a", 64<<10)
 func TestLimitsOfARequest(t *testing.T) {
 	api := harness.StartAPI(t, mockapi.Options{})
 	g := capped(t, api.Config(queued))
-	wantRefusal(t, g.Do("GET", api.URL, "", "X-Long", strings.Repeat("a", 1<<20)), 431, "limits.header_bytes")
-	wantRefusal(t, endless(t, g, api.URL, "X-Long: ", filler), 431, "Too Large")
-	wantRefusal(t, g.Do("GET", api.URL, "", "Sluice-Label", filler[:257]), 400, "256 bytes")
-	wantRefusal(t, g.Do("GET", api.URL, "", "Sluice-Callback", api.URL+"/"+filler[:4096]), 400, "4096 bytes")
-	wantRefusal(t, endless(t, g, api.URL, fmt.Sprintf("Content-Length: %d\r\n\r\n", 2<<30+1), ""), 413, "limits.body_bytes")
-	wantRefusal(t, g.Do("POST", api.URL+"/jobs/1", strings.Repeat("a", 32<<20+1)), 413, "limits.job_body_bytes")
+	harness.WantRefusal(t, g.Do("GET", api.URL, "", "X-Long", strings.Repeat("a", 1<<20)), 431, "limits.header_bytes")
+	if bare := endless(t, g, api.URL, "X-Long: ", filler); bare.Status != 431 || !strings.Contains(bare.Body, "Too Large") {
+		t.Fatalf("want net/http's own 431, got %v", bare)
+	}
+	harness.WantRefusal(t, g.Do("GET", api.URL, "", "Sluice-Label", filler[:257]), 400, "256 bytes")
+	harness.WantRefusal(t, g.Do("GET", api.URL, "", "Sluice-Callback", api.URL+"/"+filler[:4096]), 400, "4096 bytes")
+	harness.WantRefusal(t, endless(t, g, api.URL, fmt.Sprintf("Content-Length: %d\r\n\r\n", 2<<30+1), ""), 413, "limits.body_bytes")
+	harness.WantRefusal(t, g.Do("POST", api.URL+"/jobs/1", strings.Repeat("a", 32<<20+1)), 413, "limits.job_body_bytes")
 	if hits := api.Hits(); len(hits) > 0 {
 		t.Errorf("the API got %d requests", len(hits))
 	}
@@ -93,7 +88,7 @@ func TestLimitOfABodyOfUnknownLength(t *testing.T) {
 	api := harness.StartAPI(t, mockapi.Options{})
 	g := capped(t, fmt.Sprintf("limits: {body_bytes: %d}\n", memoryCap)+api.Config())
 	chunk := fmt.Sprintf("%x\r\n%s\r\n", len(filler), filler)
-	wantRefusal(t, endless(t, g, api.URL, "Transfer-Encoding: chunked\r\n\r\n", chunk), 413, "limits.body_bytes")
+	harness.WantRefusal(t, endless(t, g, api.URL, "Transfer-Encoding: chunked\r\n\r\n", chunk), 413, "limits.body_bytes")
 }
 
 // overfill holds n requests behind a pause, and returns the reply to one more.
@@ -111,11 +106,11 @@ func overfill(t *testing.T, limits string, n int, body string) harness.Reply {
 
 func TestLimitOfHeldBodies(t *testing.T) {
 	const each = 1 << 20 // the largest that is kept in memory
-	wantRefusal(t, overfill(t, fmt.Sprint("spool_bytes: ", tooMuch), tooMuch/each, strings.Repeat("a", each)), 503, "limits.spool_bytes")
+	harness.WantRefusal(t, overfill(t, fmt.Sprint("spool_bytes: ", tooMuch), tooMuch/each, strings.Repeat("a", each)), 503, "limits.spool_bytes")
 }
 
 func TestLimitOfHeldRequests(t *testing.T) {
-	wantRefusal(t, overfill(t, "held_requests: 2000", 2000, "x"), 503, "limits.held_requests")
+	harness.WantRefusal(t, overfill(t, "held_requests: 2000", 2000, "x"), 503, "limits.held_requests")
 }
 
 // untilRefused makes up to n calls, one at a time, and returns the first reply that is an error.
@@ -131,7 +126,7 @@ func TestLimitOfKeys(t *testing.T) {
 	g := capped(t, "limits: {keys: 2000}\n"+api.Config("budgets: [{rate: 1/hour, per: header.X-Tenant}]"))
 	long := strings.Repeat("a", tooMuch/2000) // a key must not keep the value that it counts by
 	reply := untilRefused(2001, func(i int) harness.Reply { return g.Do("GET", api.URL, "", "X-Tenant", fmt.Sprint(i, long)) })
-	wantRefusal(t, reply, 503, "limits.keys")
+	harness.WantRefusal(t, reply, 503, "limits.keys")
 }
 
 func TestLimitsOfTheStore(t *testing.T) {
@@ -144,7 +139,7 @@ func TestLimitsOfTheStore(t *testing.T) {
 			g := capped(t, "limits: {"+c.setting+": "+c.value+"}\n"+api.Config(queued))
 			harness.Want(t, 200, g.Admin("POST", "/api/v1/pause", `{"api": "mock"}`))
 			body := strings.Repeat("a", c.size)
-			wantRefusal(t, untilRefused(201, func(int) harness.Reply { return g.Do("POST", api.URL+"/jobs/1", body) }), c.status, "limits."+c.setting)
+			harness.WantRefusal(t, untilRefused(201, func(int) harness.Reply { return g.Do("POST", api.URL+"/jobs/1", body) }), c.status, "limits."+c.setting)
 		})
 	}
 }
@@ -166,7 +161,7 @@ func TestLimitsOfAReply(t *testing.T) {
 		}
 	})})
 	g := capped(t, api.Config(queued, "dedupe: [{match: /once, for: 1h}]"))
-	wantRefusal(t, g.Do("GET", api.URL+"/headers", ""), 502, "larger than 1 MiB")
+	harness.WantRefusal(t, g.Do("GET", api.URL+"/headers", ""), 502, "larger than 1 MiB")
 
 	first, err := g.Client.Post(api.URL+"/once", "", nil)
 	harness.Must(t, err)
@@ -174,7 +169,7 @@ func TestLimitsOfAReply(t *testing.T) {
 	if n, err := io.Copy(io.Discard, first.Body); n != tooMuch || err != nil {
 		t.Errorf("the first caller got %d bytes: %v", n, err)
 	}
-	wantRefusal(t, g.Do("POST", api.URL+"/once", "", "Content-Type", ""), 409, "reply_not_kept")
+	harness.WantRefusal(t, g.Do("POST", api.URL+"/once", "", "Content-Type", ""), 409, "reply_not_kept")
 
 	for _, path := range []string{"/jobs/plain", "/jobs/packed"} {
 		var job queue.Job
