@@ -85,7 +85,7 @@ type costEntry struct {
 type ruleEntry struct {
 	At     config.Position
 	Status []statuses       `key:"status" doc:"Such as 403 or 5xx (default: 400 and above)"`
-	When   map[string]regex `key:"when" doc:"Values of the reply, each with a regular expression that it must contain"`
+	When   map[string]regex `key:"when" doc:"Values of the reply or the request's query, each with a regular expression that it must contain"`
 	Is     string           `key:"is" enum:"throttled transient exhausted final" doc:"What such a reply means"`
 	Wait   []timing         `key:"wait" doc:"Where the wait comes from if there is no Retry-After; the first that gives one is used"`
 	Pause  []value          `key:"pause" doc:"Requests that share these values are paused (default: host and credential)"`

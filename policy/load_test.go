@@ -90,7 +90,7 @@ func TestMistakesNameTheLineAndTheFix(t *testing.T) {
 		{crm("replies: {status: 429, is: exhausted}"), 4, "needs a wait"},
 		{crm("replies: {status: 429, is: throttled, wait: 30}"), 4, "the unit is missing"},
 		{crm("replies: {when: {body: (}, is: final}"), 4, "not a regular expression"},
-		{crm("replies: {when: {query.x: a}, is: final}"), 4, "a reply has no query"},
+		{crm("replies: {status: 429, unless: {query.x: a}, is: final}"), 4, "a reply has no query"},
 		{crm("quotas: {used: header.X}"), 4, "needs limit"},
 	} {
 		_, err := Parse([]byte(c.yaml), t.TempDir(), testKey)

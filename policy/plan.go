@@ -64,7 +64,8 @@ func (p *Policy) Plan(r *Request) *Plan {
 	plan := &Plan{
 		Policy: p, API: api, Line: cmp.Or(api.Name, r.Host.Name),
 		Repeatable: api.repeatable(&s), Hold: api.Hold, MaxAge: defaultMaxAge,
-		rules: forRequest(api.rules, &s), quotas: forRequest(api.quotas, &s),
+		rules:  forRequest(api.rules, func(r *rule) bool { return r.isFor(&s) }),
+		quotas: forRequest(api.quotas, func(q *quota) bool { return q.isFor(&s) }),
 	}
 	plan.setBaseClaims(&s)
 	plan.addClaims(&s)
@@ -166,11 +167,10 @@ func appendOrigin(to []byte, scheme string, h Host) []byte {
 	return strconv.AppendUint(append(to, ':'), uint64(h.Port), 10)
 }
 
-// forRequest returns the rules or quotas whose match admits a request. Most have no match, so the
-// API's own list is shared unless one must go.
-func forRequest[T interface{ routes() matches }](all []T, s *subject) []T {
-	method, path := s.Method, s.path
-	foreign := func(item T) bool { return !item.routes().admit(method, path) }
+// forRequest returns the rules or quotas that are for a request. Most are for all, so the API's own
+// list is shared unless one must go.
+func forRequest[T any](all []T, isFor func(T) bool) []T {
+	foreign := func(item T) bool { return !isFor(item) }
 	if !slices.ContainsFunc(all, foreign) {
 		return all
 	}

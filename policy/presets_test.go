@@ -137,7 +137,10 @@ var presetReplies = map[string]map[string]map[string]string{
 		"403\n\n" + `[{"message":"No access","errorCode":"INSUFFICIENT_ACCESS"}]`:                             "final",
 	}},
 	"shopify": {
-		"GET shop.myshopify.com/admin/api/2026-01/orders.json": {"429\nRetry-After: 2.0": "throttled 2s", "200\nX-Shopify-Shop-Api-Call-Limit: 40/40": "final"},
+		"GET shop.myshopify.com/admin/api/2026-01/orders.json":          {"429\nRetry-After: 2.0": "throttled 2s", "200\nX-Shopify-Shop-Api-Call-Limit: 40/40": "final"},
+		"GET shop.myshopify.com/admin/collects.json?limit=250&page=400": {"429": "throttled"},
+		"GET shop.myshopify.com/admin/collects.json?limit=250&page=401": {"429": "final", "429\nRetry-After: 2.0": "throttled 2s pause host credential query.page"},
+		"GET shop.myshopify.com/admin/collects.json?page=2001":          {"429": "final", "500": "transient"},
 		"POST shop.myshopify.com/admin/api/2026-01/graphql.json": {
 			"200\n\n" + `{"errors":[{"extensions":{"code":"THROTTLED"}}],"extensions":{"cost":{"requestedQueryCost":752,"throttleStatus":{"maximumAvailable":2000.0,"currentlyAvailable":52,"restoreRate":100.0}}}}`: "throttled 7s" + perRoute,
 			"200\n\n" + `{"errors":[{"extensions":{"code":"MAX_COST_EXCEEDED"}}]}`:               "final",
@@ -198,6 +201,9 @@ func TestPresetsReadQuotas(t *testing.T) {
 		{"GET api.github.com/", "X-RateLimit-Limit: 30\nX-RateLimit-Remaining: 9\nX-RateLimit-Reset: 1781006430\nX-RateLimit-Resource: search", "@search 9/30 30s 0s 0 1"},
 		{"GET discord.com/api/", "X-RateLimit-Limit: 5\nX-RateLimit-Remaining: 0\nX-RateLimit-Reset-After: 1.5\nX-RateLimit-Bucket: abcd", "route@abcd 0/5 1.5s 0s 0 1"},
 		{"GET a.myshopify.com/admin/", "X-Shopify-Shop-Api-Call-Limit: 32/40", "rest@ 8/40 0s 20s 2 1"},
+		{"GET graph.facebook.com/", `X-App-Usage: {"call_count":28,"total_time":104,"total_cputime":25}`, "usage@ 0/100 1m0s 0s 0 1"},
+		{"GET graph.facebook.com/", `X-App-Usage: {"call_count":1}` + "\n" + `X-Business-Use-Case-Usage: {"667":[{"call_count": 100}]}`, "usage@ 0/100 1m0s 0s 0 1"},
+		{"GET graph.facebook.com/", `X-Ad-Account-Usage: {"acc_id_util_pct":99.675,"reset_time_duration":100}`, ""},
 		{"GET a.my.salesforce.com/", "Sforce-Limit-Info: api-usage=5001/5000", ""}, // a soft limit
 		{"GET a.zendesk.com/", "X-Rate-Limit: 700\nX-Rate-Limit-Remaining: 699\nZendesk-RateLimit-Tickets-Index: total=100; remaining=99; resets=41", "account@ 699/700 0s 1m0s 0 1; ticket list@ 99/100 41s 0s 0 1"},
 		{"GET a.pipedrive.com/", "X-RateLimit-Limit: 20\nX-RateLimit-Remaining: 19\nX-RateLimit-Reset: 1", "burst@ 19/20 1s 2s 0 1"},

@@ -17,7 +17,7 @@ type quota struct {
 	scope *scope
 }
 
-func (q *quota) routes() matches { return q.Match }
+func (q *quota) isFor(s *subject) bool { return q.Match.admit(s.Method, s.path) }
 
 func (a *API) addQuotas(e *entry) error {
 	for i, written := range e.Quotas {

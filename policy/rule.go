@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"sluice/internal/config"
 )
 
 // A rule says what some replies mean.
@@ -15,10 +17,11 @@ type rule struct {
 	ruleEntry
 	class        Class
 	when, unless conditions
-	pause        *scope // nil for the default
+	asked        conditions // the part of when that is about the request
+	pause        *scope     // nil for the default
 }
 
-func (r *rule) routes() matches { return r.Match }
+func (r *rule) isFor(s *subject) bool { return r.Match.admit(s.Method, s.path) && r.asked.all(s.read) }
 
 // statuses is one status, or a hundred: 429 or 5xx.
 type statuses struct{ from, to int }
@@ -47,7 +50,9 @@ func (a *API) addRules(e *entry) error {
 		r := &rule{ruleEntry: written, class: Class(slices.Index(classNames, written.Is))}
 		r.Name = cmp.Or(r.Name, "rule "+strconv.Itoa(i+1))
 		var errWhen, errUnless, errPause error
-		r.when, errWhen = parseConditions(r.When, r.At.Key("when"), checkReplyValues)
+		r.when, errWhen = parseConditions(r.When, r.At.Key("when"), checkRuleValues)
+		r.asked = slices.DeleteFunc(slices.Clone(r.when), func(c condition) bool { return !c.is(fromQuery) })
+		r.when = slices.DeleteFunc(r.when, func(c condition) bool { return c.is(fromQuery) })
 		r.unless, errUnless = parseConditions(r.Unless, r.At.Key("unless"), checkReplyValues)
 		if len(r.Pause) > 0 {
 			r.pause, errPause = a.scope(scope{per: r.Pause}, r.At.Key("pause"))
@@ -60,6 +65,11 @@ func (a *API) addRules(e *entry) error {
 	return nil
 }
 
+// checkRuleValues also takes query.NAME, which can only mean the request's.
+func checkRuleValues(at config.Position, values ...value) error {
+	return checkReplyValues(at, slices.DeleteFunc(slices.Clone(values), func(v value) bool { return v.is(fromQuery) })...)
+}
+
 func (r *rule) check() error {
 	switch {
 	case !validLabel.MatchString(r.Name):
@@ -67,7 +77,7 @@ func (r *rule) check() error {
 	case r.Is == "":
 		return r.At.Errorf(`a rule must say what the reply is, as in "is: throttled"`)
 	case len(r.Status) == 0 && len(r.when) == 0:
-		return r.At.Errorf("a rule needs a status or a when")
+		return r.At.Errorf("a rule needs a status or a when about the reply")
 	case r.class != Final && len(r.when)+len(r.unless) == 0 && slices.ContainsFunc(r.Status, func(s statuses) bool { return s.from <= http.StatusOK }):
 		return r.At.Key("status").Errorf("this would send every successful request again; add a when")
 	case r.class == Final && len(r.Wait)+len(r.Pause) > 0:

@@ -5,8 +5,8 @@ sources:
 hosts: [graph.facebook.com, graph.instagram.com]
 credential: [header.Authorization, query.access_token, form.access_token, json.access_token]
 
-# Limits grow with an app's audience, and the usage headers give only percentages. A call made
-# while throttled lengthens the block, so the wait is at least a minute unless Meta states one.
+# Limits grow with an app's audience. A call made while throttled lengthens the block, so the wait is
+# at least a minute unless Meta states one.
 replies:
   # Instagram gives this with the code of a rate limit, although the post may have been published.
   - {name: action blocked, when: {json.error.error_subcode: ^2207051$}, is: final}
@@ -17,3 +17,11 @@ replies:
       - header.X-Business-Use-Case-Usage in minutes ~ "estimated_time_to_regain_access":\s*([1-9]\d*)
       - header.X-Ad-Account-Usage ~ "reset_time_duration":\s*([1-9]\d*)
       - 1m
+
+# A percentage does not say how many requests are left, until it is 100. To stop there spares the
+# call that would lengthen the block.
+quotas:
+  - name: usage
+    limit: 100
+    used: header.X-App-Usage or header.X-Business-Use-Case-Usage or header.X-Ad-Account-Usage ~ "(?:call_count|total_cputime|total_time|acc_id_util_pct)":\s*(\d{3,})
+    reset: 1m

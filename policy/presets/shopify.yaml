@@ -2,6 +2,7 @@ description: Shopify Admin API, REST and GraphQL
 sources:
   - https://shopify.dev/docs/api/admin-rest/usage/rate-limits
   - https://shopify.dev/docs/api/usage/rate-limits
+  - https://shopify.dev/changelog/paginated-requests-may-now-be-subject-to-additional-api-throttling
 hosts: ["*.myshopify.com"]
 credential: [header.X-Shopify-Access-Token, header.Authorization, header.X-Shopify-Storefront-Access-Token]
 
@@ -11,6 +12,14 @@ budgets:
   - {name: rest, plans: [plus], rate: 20/s, burst: 400, per: [host, credential], match: /admin/*, except: *graphql}
 
 replies:
+  # An offset, page times limit, of over 100,000 has a 429 of its own. No page up to 400 can reach it.
+  # With no wait stated only another way of paging helps, and with one only that page need wait.
+  - name: page too deep
+    status: 429
+    when: &deep {query.page: '^(40[1-9]|4[1-9]\d|[5-9]\d\d|[1-9]\d{3,})$'}
+    unless: {header.Retry-After: .}
+    is: final
+  - {name: deep page, status: 429, when: *deep, is: throttled, pause: [host, credential, query.page]}
   # The wait is the time that the quota below needs to restore the query's cost.
   - name: GraphQL throttled
     match: *graphql
