@@ -150,6 +150,7 @@ func TestJobsAreAcceptedOnlyWhereTheyAreSafe(t *testing.T) {
 		{durable + "no-appendfsync-on-rewrite yes", false, "no-appendfsync-on-rewrite no"},
 		{durable + "maxmemory-policy allkeys-lru", false, "maxmemory-policy noeviction"},
 		{durable + "maxmemory-policy volatile-lru", false, ""},
+		{durable + "maxmemory-policy volatile-lru\nmaxmemory 1gb", false, "maxmemory-policy noeviction"},
 		{durable + hidden, false, "redis_durable"},
 		{hidden, true, ""},
 		{hidden + "maxmemory-policy allkeys-lfu", true, "maxmemory-policy noeviction"},

@@ -36,9 +36,12 @@ type shelf struct {
 	api, tag, id          string
 	receipt, turns, index string // keys
 
-	mu     sync.Mutex // held for a whole update
-	serial int64      // of the latest attempt to save
-	states int64      // how many Redis last said there were
+	mu      sync.Mutex
+	waiting []*request
+
+	// These belong to the first that is waiting.
+	serial int64 // of the latest attempt to save
+	states int64 // how many Redis last said there were
 	listed listing
 }
 
@@ -89,62 +92,6 @@ func (b *Budgets) list(ctx context.Context, to redis.Cmdable, tag string, until 
 func (b *Budgets) Paused(api string, key limiter.Key) bool {
 	e := b.copies.get(b.stateName(b.shelf(api).tag, api, key))
 	return e != nil && e.Paused > limiter.At(b.store.Now())
-}
-
-// Each implements limiter.Store.
-func (b *Budgets) Each(ctx context.Context, visit func(string, limiter.Key, *limiter.State, limiter.Instant)) error {
-	s := b.store
-	return b.pages(ctx, s.home("apis"), func(tags []string) error {
-		for _, tag := range tags {
-			if err := b.pages(ctx, b.index(tag), func(names []string) error { return b.visit(ctx, names, visit) }); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-}
-
-// pages goes through a sorted set. Scores change meanwhile, so it scans, and leaves out repeats.
-func (b *Budgets) pages(ctx context.Context, set string, use func(members []string) error) error {
-	seen := map[string]bool{}
-	for cursor, more := uint64(0), true; more; more = cursor != 0 {
-		var pairs, members []string
-		from := cursor
-		err := b.store.call(ctx, quickTimeout, func(ctx context.Context) (err error) {
-			pairs, cursor, err = b.store.client.ZScan(ctx, set, from, "", pageSize).Result()
-			return err
-		})
-		for ; len(pairs) > 0; pairs = pairs[2:] {
-			if !seen[pairs[0]] {
-				seen[pairs[0]], members = true, append(members, pairs[0])
-			}
-		}
-		if err == nil && len(members) > 0 {
-			err = use(members)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (b *Budgets) visit(ctx context.Context, names []string, visit func(string, limiter.Key, *limiter.State, limiter.Instant)) error {
-	var values []any
-	err := b.store.call(ctx, quickTimeout, func(ctx context.Context) (err error) {
-		values, err = b.store.client.MGet(ctx, names...).Result()
-		return err
-	})
-	now, _ := b.store.clock.read()
-	for i, value := range values {
-		text, _ := value.(string)
-		if e := b.read(names[i], text); e != nil {
-			if state, err := e.decode(); err == nil && state.Expires() > now {
-				visit(e.API, e.Key, state, now)
-			}
-		}
-	}
-	return err
 }
 
 // To fail on a damaged state would shut its API for as long as the key lives.

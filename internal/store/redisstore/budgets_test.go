@@ -136,3 +136,22 @@ func TestReplicaThatStopsLeavesNoSlotTaken(t *testing.T) {
 		t.Errorf("the budgets are %+v, with error %v", keys, err)
 	}
 }
+
+func TestUpdatesThatComeDuringARoundTripShareTheNext(t *testing.T) {
+	t.Parallel()
+	const followers = 20
+	r := open(t, Options{URL: redistest.RealOrFake(t), Prefix: ownPrefix()})
+	sh := r.budgets.shelf("api")
+	var group sync.WaitGroup
+	harness.Must(t, r.budgets.Update("api", []limiter.Key{"k"}, func(limiter.View) {
+		for range followers {
+			group.Go(func() { r.add("api", 1) })
+		}
+		harness.Eventually(t, "the others wait", func() bool { return len(sh.front(maxGroup)) > followers })
+	}))
+	group.Wait()
+	if sh.serial != 2 {
+		t.Errorf("%d updates took %d round trips", 1+followers, sh.serial)
+	}
+	r.wantFirst("api", followers)
+}

@@ -46,6 +46,14 @@ func (c *copies) get(name string) *entry {
 	return e
 }
 
+// peek is get for a reader whose interest is no reason to keep the copy.
+func (c *copies) peek(name string) *entry {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e, _ := c.entries.Peek(name)
+	return e
+}
+
 func (c *copies) put(name string, e *entry) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -86,12 +94,12 @@ func (c *copies) trusted(now limiter.Instant) []*entry {
 // wrote a state has its newest version, so once all replicas have done this nothing is missing.
 func (b *Budgets) restore(ctx context.Context) (restored int, err error) {
 	now, _ := b.store.clock.read()
-	for page := range slices.Chunk(b.copies.trusted(now), pageSize) {
+	for some := range slices.Chunk(b.copies.trusted(now), pageSize) {
 		var offers []*redis.Cmd
 		err := b.store.call(ctx, recordTimeout, func(ctx context.Context) error {
 			pipe, listed := b.store.client.Pipeline(), map[string]limiter.Instant{}
 			offers = nil
-			for _, e := range page {
+			for _, e := range some {
 				tag := b.fingerprint(e.API)
 				keys := []string{b.stateName(tag, e.API, e.Key), b.index(tag)}
 				offers = append(offers, restoreScript.Eval(ctx, pipe, keys, e.value, e.life(now), millis(e.Expires+lifeMargin)))

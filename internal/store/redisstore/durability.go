@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -40,11 +41,12 @@ func (s *Store) judge(fields info, settings map[string]string) error {
 			changes = append(changes, "`"+safe[0]+" "+safe[1]+"`")
 		}
 	}
-	// The other policies evict only keys that expire, and records do not.
-	if strings.HasPrefix(settings["maxmemory-policy"], "allkeys") || strings.HasPrefix(fields["maxmemory_policy"], "allkeys") {
+	used, room := number(fields["used_memory"]), number(fields["maxmemory"])
+	// The volatile policies spare records, but not budgets, pauses or the leases of living replicas.
+	policy := cmp.Or(settings["maxmemory-policy"], fields["maxmemory_policy"])
+	if strings.HasPrefix(policy, "allkeys") || strings.HasPrefix(policy, "volatile") && room > 0 {
 		changes = append(changes, "`maxmemory-policy noeviction`")
 	}
-	used, room := number(fields["used_memory"]), number(fields["maxmemory"])
 	switch limit := s.options.MaxBytes; {
 	case len(changes) > 0:
 		return fmt.Errorf("%w: set %s in Redis", store.ErrVolatile, strings.Join(changes, " and "))

@@ -82,3 +82,30 @@ func TestClusterSpreadsAPIsAndSurvivesANodeLosingThem(t *testing.T) {
 		reader.wantFirst(fmt.Sprint("api", i), 1)
 	}
 }
+
+func TestAWriteCountsOnlyOnceARedisReplicaHasIt(t *testing.T) {
+	t.Parallel()
+	primary := redistest.Start(t, append([]string{documentedUser(t), "repl-diskless-sync-delay 0"}, redistest.Durable...)...)
+	relay := redistest.StartRelay(t, primary)
+	follower := redistest.Start(t, "replicaof "+strings.Replace(strings.TrimPrefix(relay.URL, "redis://"), ":", " ", 1))
+	primary.Await("info replication", "state=online")
+	r := open(t, Options{URL: "redis://me:hunter2@" + primary.Addr})
+	harness.Eventually(t, "a write is confirmed", func() bool {
+		_, err := r.Write(t.Context(), store.Record{Key: "job", Version: store.Any, Value: []byte("body")})
+		return err == nil
+	})
+	if !strings.Contains(follower.Do("keys *:record:job"), "job") {
+		t.Error("the Redis replica lacks a write that was confirmed")
+	}
+
+	relay.Silent.Store(true)
+	_, err := r.Write(t.Context(), store.Record{Key: "unsafe", Value: []byte("body")})
+	wantError(t, err, "no Redis replica confirmed")
+
+	follower.Kill()
+	harness.Eventually(t, "the primary carries on alone", func() bool {
+		_, err := r.Write(t.Context(), store.Record{Key: "job", Version: store.Any})
+		return err == nil
+	})
+	wantNothingDenied(t, primary)
+}

@@ -20,8 +20,8 @@ type Tally struct {
 	Silent   int // they were sent it and did not answer; a Cluster does not tell of them all
 }
 
-// A call is an order to the other replicas, or one's answer to it.
-type call struct {
+// A message is an order to the other replicas, or one's answer to it.
+type message struct {
 	_        struct{} `cbor:",toarray"`
 	ID, From string
 	Order    []byte          // nil in an answer
@@ -40,15 +40,15 @@ func (s *Store) Obey(do func(order []byte) int) {
 func (s *Store) Order(ctx context.Context, order []byte) (Tally, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTime)
 	defer cancel()
-	id, answers := rand.Text(), make(chan call)
-	s.signals.awaited.Store(id, func(answer call) {
+	id, answers := rand.Text(), make(chan message)
+	s.signals.awaited.Store(id, func(answer message) {
 		select {
 		case answers <- answer:
 		case <-ctx.Done():
 		}
 	})
 	defer s.signals.awaited.Delete(id)
-	reached, err := s.publish(ctx, call{ID: id, Order: order, Expires: limiter.At(s.Now().Add(answerTime))})
+	reached, err := s.publish(ctx, message{ID: id, Order: order, Expires: limiter.At(s.Now().Add(answerTime))})
 	if err != nil {
 		return Tally{}, err
 	}
@@ -64,11 +64,11 @@ func (s *Store) Order(ctx context.Context, order []byte) (Tally, error) {
 	return Tally{Sum: sum, Answered: len(heard), Silent: max(0, others-len(heard))}, nil
 }
 
-// publish returns how many subscribers the call was sent to.
-func (s *Store) publish(ctx context.Context, c call) (reached int, err error) {
-	c.From = s.owner
-	plain, _ := cbor.Marshal(c) // strings and numbers always encode
-	channel := s.channel("calls")
+// publish returns how many subscribers the message was sent to.
+func (s *Store) publish(ctx context.Context, m message) (reached int, err error) {
+	m.From = s.owner
+	plain, _ := cbor.Marshal(m) // strings and numbers always encode
+	channel := s.channel("orders")
 	err = s.call(ctx, quickTimeout, func(ctx context.Context) error {
 		n, err := s.client.Publish(ctx, channel, s.options.Key.Seal(plain, []byte(channel))).Result()
 		reached = int(n)
@@ -79,23 +79,23 @@ func (s *Store) publish(ctx context.Context, c call) (reached int, err error) {
 
 // hear carries out another replica's order, or passes on its answer.
 func (s *Store) hear(ctx context.Context, sealed string) {
-	var c call
-	plain, err := s.options.Key.Open([]byte(sealed), []byte(s.channel("calls")))
-	if err != nil || decoder.Unmarshal(plain, &c) != nil || c.From == s.owner {
+	var m message
+	plain, err := s.options.Key.Open([]byte(sealed), []byte(s.channel("orders")))
+	if err != nil || decoder.Unmarshal(plain, &m) != nil || m.From == s.owner {
 		return
 	}
-	if c.Order == nil {
-		if take, ok := s.signals.awaited.Load(c.ID); ok {
-			take.(func(call))(c)
+	if m.Order == nil {
+		if take, ok := s.signals.awaited.Load(m.ID); ok {
+			take.(func(message))(m)
 		}
 		return
 	}
-	if limiter.At(s.Now()) > c.Expires {
+	if limiter.At(s.Now()) > m.Expires {
 		return
 	}
-	answer := call{ID: c.ID}
+	answer := message{ID: m.ID}
 	if do := s.signals.current().orders; do != nil {
-		answer.Answer = do(c.Order)
+		answer.Answer = do(m.Order)
 	}
 	_, _ = s.publish(ctx, answer) // the sender reports an answer that is missing
 }

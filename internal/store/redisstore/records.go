@@ -24,15 +24,19 @@ func parseItem(text string) (item store.Item) {
 	return item
 }
 
-// onRecords runs a script in its turn.
-func (s *Store) onRecords(ctx context.Context, script *redis.Script, keys []string, args ...any) ([]string, error) {
+// inTurn makes a call on records, once there are not too many.
+func (s *Store) inTurn(ctx context.Context, call func() ([]string, error)) ([]string, error) {
 	select {
 	case s.calls <- struct{}{}:
 		defer func() { <-s.calls }()
-		return s.run(ctx, recordTimeout, script, keys, args...)
+		return call()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
+}
+
+func (s *Store) onRecords(ctx context.Context, script *redis.Script, keys []string, args ...any) ([]string, error) {
+	return s.inTurn(ctx, func() ([]string, error) { return s.run(ctx, recordTimeout, script, keys, args...) })
 }
 
 // Get implements store.Store.
@@ -70,7 +74,12 @@ func (s *Store) Write(ctx context.Context, records ...store.Record) (store.Versi
 		keys = append(keys, s.home("record:"+r.Key))
 		args = append(args, uint64(r.Version), r.Value, strings.Join(items, "\n"))
 	}
-	reply, err := s.onRecords(ctx, writeScript, keys, args...)
+	reply, err := s.inTurn(ctx, func() ([]string, error) {
+		if s.servers.replicated.Load() {
+			return s.writeReplicated(ctx, keys, args)
+		}
+		return s.run(ctx, recordTimeout, writeScript, keys, args...)
+	})
 	switch {
 	case err != nil:
 		return 0, err

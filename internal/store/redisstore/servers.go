@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -19,6 +20,8 @@ var (
 
 // servers is what is known of the primaries: one, or those of a Cluster.
 type servers struct {
+	replicated atomic.Bool // the one with the records has a Redis replica
+
 	mu sync.Mutex
 	// histories has the replication IDs that have been seen, and whether that server hides its
 	// settings. A server takes a new ID when it restarts or is promoted.
@@ -81,7 +84,11 @@ func (s *Store) inspect(ctx context.Context) error {
 		mu      sync.Mutex
 		refusal error
 	)
-	err := s.eachPrimary(ctx, func(ctx context.Context, server *redis.Client) error {
+	home, err := s.homePrimary(ctx)
+	if err != nil {
+		return err
+	}
+	err = s.eachPrimary(ctx, home, func(ctx context.Context, server *redis.Client) error {
 		fields, err := readInfo(ctx, server)
 		if err != nil {
 			return err
@@ -89,7 +96,9 @@ func (s *Store) inspect(ctx context.Context) error {
 		if err := s.serving(ctx, server, fields); err != nil {
 			return err
 		}
-		s.meet(fields)
+		if s.meet(fields); server == home {
+			s.servers.replicated.Store(fields.hasReplica())
+		}
 		settings, err := s.readSettings(ctx, server, fields["master_replid"])
 		if reason := s.judge(fields, settings); reason != nil {
 			mu.Lock()
@@ -133,15 +142,11 @@ func (s *Store) serving(ctx context.Context, server *redis.Client, fields info) 
 	return err
 }
 
-func (s *Store) eachPrimary(ctx context.Context, visit func(context.Context, *redis.Client) error) error {
+func (s *Store) eachPrimary(ctx context.Context, home *redis.Client, visit func(context.Context, *redis.Client) error) error {
 	if s.cluster == nil {
-		return visit(ctx, s.client.(*redis.Client))
+		return visit(ctx, home)
 	}
-	home, err := s.cluster.MasterForKey(ctx, s.home(""))
-	var shards []redis.ClusterShard
-	if err == nil {
-		shards, err = home.ClusterShards(ctx).Result()
-	}
+	shards, err := home.ClusterShards(ctx).Result()
 	if err != nil && !forbidden(err) {
 		s.cluster.ReloadState(ctx)
 		return err

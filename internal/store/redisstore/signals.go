@@ -18,7 +18,7 @@ import (
 type signals struct {
 	mu        sync.Mutex
 	listeners listeners
-	awaited   sync.Map // by an order's ID, the func(call) that takes its answers
+	awaited   sync.Map // by an order's ID, the func(message) that takes its answers
 }
 
 type listeners struct {
@@ -67,7 +67,7 @@ func (s *Store) channel(topic string) string {
 func (s *Store) subscribe(ctx context.Context) (*redis.PubSub, error) {
 	ctx, cancel := context.WithTimeout(ctx, quickTimeout)
 	defer cancel()
-	subscription := s.client.Subscribe(ctx, s.channel("records"), s.channel("budgets"), s.channel("calls"))
+	subscription := s.client.Subscribe(ctx, s.channel("records"), s.channel("budgets"), s.channel("orders"))
 	if _, err := subscription.Receive(ctx); err != nil {
 		subscription.Close()
 		return nil, err
@@ -102,32 +102,32 @@ func (s *Store) receive(ctx context.Context, subscription *redis.PubSub) {
 		if pinged = silent; err != nil {
 			return
 		}
-		if message, ok := received.(*redis.Message); ok {
-			s.dispatch(ctx, message)
+		if signal, ok := received.(*redis.Message); ok {
+			s.dispatch(ctx, signal)
 		}
 	}
 }
 
-func (s *Store) dispatch(ctx context.Context, message *redis.Message) {
-	if message.Channel == s.channel("calls") {
-		s.running.Go(func() { s.hear(ctx, message.Payload) })
+func (s *Store) dispatch(ctx context.Context, signal *redis.Message) {
+	if signal.Channel == s.channel("orders") {
+		s.running.Go(func() { s.hear(ctx, signal.Payload) })
 		return
 	}
 	l := s.signals.current()
-	if message.Channel == s.channel("records") {
-		for line := range strings.SplitSeq(message.Payload, "\n") {
+	if signal.Channel == s.channel("records") {
+		for line := range strings.SplitSeq(signal.Payload, "\n") {
 			for _, notify := range l.records {
 				notify(parseItem(line))
 			}
 		}
 		return
 	}
-	sender, sealed, _ := strings.Cut(message.Payload, " ")
+	sender, sealed, _ := strings.Cut(signal.Payload, " ")
 	if sender == s.owner || l.budgets == nil {
 		return
 	}
 	var n news
-	if plain, err := s.options.Key.Open([]byte(sealed), []byte(message.Channel)); err == nil && decoder.Unmarshal(plain, &n) == nil {
+	if plain, err := s.options.Key.Open([]byte(sealed), []byte(signal.Channel)); err == nil && decoder.Unmarshal(plain, &n) == nil {
 		l.budgets(n.API, n.Keys)
 	}
 }

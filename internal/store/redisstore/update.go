@@ -20,14 +20,15 @@ const (
 
 var errContended = errors.New("other replicas kept a budget in Redis busy for too long")
 
-// An update is one call of Update.
+// An update is a group of requests, which are decided in order and saved together.
 type update struct {
 	*Budgets
-	shelf  *shelf
-	era    era
-	cells  []cell
-	ticket string // its place in the queue of turns
-	giveUp time.Time
+	shelf    *shelf
+	requests []*request
+	era      era
+	cells    []cell
+	ticket   string // its place in the queue of turns
+	giveUp   time.Time
 
 	// What the latest decision came to.
 	view limiter.View
@@ -43,42 +44,47 @@ type cell struct {
 	next     *entry // nil if there is nothing to save
 }
 
-// Update implements limiter.Store.
-func (b *Budgets) Update(api string, keys []limiter.Key, change func(limiter.View)) (err error) {
-	u := update{Budgets: b, shelf: b.shelf(api), news: news{API: api}}
-	u.shelf.mu.Lock()
-	defer u.shelf.mu.Unlock()
-	if u.era, err = b.store.health.era(); err != nil {
+func (u *update) run() (err error) {
+	if u.era, err = u.store.health.era(); err != nil {
 		return err
 	}
-	u.begin(keys)
+	u.begin()
 	// The first try may fail on a copy that was merely old. If the second does, this is a race.
 	for insist := false; ; insist = true {
-		u.decide(change)
+		u.decide()
 		if saved, err := u.save(insist); saved || err != nil {
 			return err
 		}
-		b.conflicts.Add(1)
+		u.conflicts.Add(1)
 	}
 }
 
-func (u *update) begin(keys []limiter.Key) {
+func (u *update) begin() {
 	now, roundTrip := u.store.clock.read()
 	u.ticket = u.shelf.id + ":" + strconv.FormatInt((turnLength+4*roundTrip).Milliseconds(), 10)
 	u.giveUp = time.Now().Add(recordTimeout)
-	u.cells = make([]cell, len(keys))
-	for i, key := range keys {
-		c := &u.cells[i]
-		c.name = u.stateName(u.shelf.tag, u.shelf.api, key)
-		if c.base = u.copies.get(c.name); c.base == nil || c.base.Expires+lifeMargin <= now {
-			c.base = &entry{content: content{API: u.shelf.api, Key: key}}
+	cells := map[limiter.Key]int{}
+	for _, r := range u.requests {
+		for _, key := range r.keys {
+			if _, known := cells[key]; !known {
+				cells[key], u.cells = len(u.cells), append(u.cells, u.newCell(key, now))
+			}
+			r.cells = append(r.cells, cells[key])
 		}
-		c.expected = version(c.base.value)
 	}
 }
 
-// decide calls change, and works out what is to be saved.
-func (u *update) decide(change func(limiter.View)) {
+func (u *update) newCell(key limiter.Key, now limiter.Instant) cell {
+	name := u.stateName(u.shelf.tag, u.shelf.api, key)
+	base := u.copies.get(name)
+	if base == nil || base.Expires+lifeMargin <= now {
+		base = &entry{content: content{API: u.shelf.api, Key: key}}
+	}
+	return cell{name: name, base: base, expected: version(base.value)}
+}
+
+// decide has each request make its change, and works out what is to be saved.
+func (u *update) decide() {
 	states := make([]*limiter.State, len(u.cells))
 	for i := range u.cells {
 		state, err := u.cells[i].base.decode()
@@ -89,9 +95,15 @@ func (u *update) decide(change func(limiter.View)) {
 		state.Excuse(u.era.left, u.era.back)
 		states[i], u.cells[i].awaited = state, state.Awaited()
 	}
-	u.view = limiter.View{States: states, Full: u.full()}
+	u.view = limiter.View{Full: u.full()}
 	u.view.Now, u.view.Slack = u.store.clock.read()
-	change(u.view)
+	for _, r := range u.requests {
+		view := u.view
+		for _, i := range r.cells {
+			view.States = append(view.States, states[i])
+		}
+		r.change(view)
+	}
 
 	u.news.Keys = nil
 	for i, state := range states {

@@ -20,7 +20,10 @@ import (
 // urlParts takes the hosts out of a URL, since package url allows only one.
 var urlParts = regexp.MustCompile(`^(rediss?)(?:\+(sentinel|cluster))?://([^/?#]*@)?([^/?#@]+)([/?][^#@]*)?$`)
 
-var parameters = []string{"ca_file", "cert_file", "key_file", "server_name", "sentinel_username", "sentinel_password"}
+var (
+	tlsParameters = []string{"ca_file", "cert_file", "key_file", "server_name"}
+	parameters    = slices.Concat(tlsParameters, []string{"sentinel_username", "sentinel_password"})
+)
 
 // parseURL never quotes the URL in an error: with a character out of place, any part of it may be
 // part of the password.
@@ -84,7 +87,7 @@ func parseURL(text, dir string) (*redis.UniversalOptions, error) {
 
 	if scheme == "rediss" {
 		o.TLSConfig, err = tlsConfig(query, dir)
-	} else if slices.ContainsFunc(parameters[:4], query.Has) {
+	} else if slices.ContainsFunc(tlsParameters, query.Has) {
 		err = errors.New("the redis URL has TLS parameters but would connect in the clear: start it with rediss")
 	}
 	return o, err
