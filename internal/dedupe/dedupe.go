@@ -96,7 +96,7 @@ func (d *Deduper) Handle(ctx context.Context, r *delivery.Request) delivery.Resu
 		result = delivery.Result{End: delivery.Left, Err: context.Canceled}
 	case refused:
 		result = delivery.Result{End: delivery.Failed, Err: err}
-	case f.read(): // for which dedupe is only a cache
+	case f.isRead(): // for which dedupe is only a cache
 		d.report(err)
 		result = d.Deliver(ctx, r)
 	default:

@@ -29,14 +29,14 @@ func (d *Deduper) newFlight(r *delivery.Request) (f *flight, err error) {
 	return f, err
 }
 
-// read reports whether the request changes nothing. An entry can say of a GET that it does.
-func (f *flight) read() bool {
+// isRead reports whether the request changes nothing. An entry can say of a GET that it does.
+func (f *flight) isRead() bool {
 	r := f.request
 	return (r.Method == http.MethodGet || r.Method == http.MethodHead) && (r.Plan.Repeatable || r.Plan.Unlisted())
 }
 
 // onlyOnce reports whether it would do harm to carry out the request twice.
-func (f *flight) onlyOnce() bool { return !f.request.Plan.Repeatable && !f.read() }
+func (f *flight) onlyOnce() bool { return !f.request.Plan.Repeatable && !f.isRead() }
 
 // claim takes the entry, if it is still at this version.
 func (f *flight) claim(ctx context.Context, version store.Version) error {
@@ -117,9 +117,9 @@ func (f *flight) lead(caller context.Context) delivery.Result {
 	result := f.deduper.Deliver(ctx, r)
 	response := result.Response
 	switch {
-	case f.entry.Job == "" && result.InDoubt(r.Plan) && !f.read():
+	case f.entry.Job == "" && result.InDoubt(r.Plan) && !f.isRead():
 		f.land(sent, nil)
-	case result.End != delivery.Answered || f.read() && strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream"):
+	case result.End != delivery.Answered || f.isRead() && strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream"):
 		f.land(held, nil)
 	default:
 		f.entry.Status = response.StatusCode
@@ -138,7 +138,7 @@ func (f *flight) answered(whole *reply) {
 		f.land(sent, whole) // final or not, as with a gateway's 524, it does not say that no work was done
 	case status >= http.StatusBadRequest:
 		f.land(failed, whole)
-	case whole == nil && f.read():
+	case whole == nil && f.isRead():
 		f.land(held, nil)
 	default:
 		f.land(succeeded, whole)

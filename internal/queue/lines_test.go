@@ -2,6 +2,7 @@ package queue
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"strconv"
 	"sync"
@@ -175,4 +176,26 @@ func TestACallbackIsRetriedUntilItsReceiverHasFinished(t *testing.T) {
 			r.t.Errorf("got %s", callback.encode())
 		}
 	})
+}
+
+func TestALineSetAgreesWithAMap(t *testing.T) {
+	random, set, model := rand.New(rand.NewPCG(1, 2)), lineSet{}, map[lineID]bool{}
+	for range 2000 {
+		id := lineID(random.Uint64N(4)<<60 | random.Uint64N(8))
+		if random.IntN(2) == 0 {
+			set.remove(id)
+			delete(model, id)
+			continue
+		}
+		if added := set.add(id); added == model[id] {
+			t.Fatalf("adding %x gave %v", id, added)
+		}
+		model[id] = true
+	}
+	for id := range model {
+		set.remove(id)
+	}
+	if len(set) != 0 {
+		t.Errorf("an empty set holds %v", set)
+	}
 }

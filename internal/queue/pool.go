@@ -2,27 +2,12 @@ package queue
 
 import (
 	"container/heap"
-	"fmt"
 	"maps"
+	"runtime"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 )
-
-// A lineID stands for a set of limiter keys and a priority.
-type lineID uint64
-
-func lineName(pool string, id lineID) string {
-	return fmt.Sprintf("%s%s/%016x", lineLists, pool, uint64(id))
-}
-
-func parseLine(list string) (pool string, id lineID) {
-	at := strings.LastIndexByte(list, '/')
-	n, _ := strconv.ParseUint(list[at+1:], 16, 64) // lineName wrote it
-	return strings.TrimPrefix(list[:at], lineLists), lineID(n)
-}
 
 const (
 	seats        = 256  // on each bench
@@ -51,7 +36,7 @@ type pool struct {
 
 	mu           sync.Mutex
 	seated       map[lineID]*turn
-	standing     map[lineID]struct{} // on a bench, or parked
+	standing     lineSet // on a bench, or parked
 	ready, crowd bench
 	parked       parking
 	inFlight     map[lineID]int
@@ -63,16 +48,17 @@ type pool struct {
 
 // A bench is some seats, and the lines that stand waiting for them.
 type bench struct {
-	grace  time.Duration // before a head on it is reviewed
-	lines  []lineID
-	taken  int
-	newest bool // which end of the ready bench goes next
+	grace   time.Duration // before a head on it is reviewed
+	lines   []lineID
+	taken   int
+	loading int  // seats whose heads have yet to be found blocked, or to wait
+	newest  bool // which end of the ready bench goes next
 }
 
 func newPool(q *Queue, name string) *pool {
 	return &pool{
 		queue: q, name: name, ready: bench{grace: reviewEvery}, crowd: bench{grace: crowdWait},
-		seated: map[lineID]*turn{}, standing: map[lineID]struct{}{}, inFlight: map[lineID]int{},
+		seated: map[lineID]*turn{}, standing: lineSet{}, inFlight: map[lineID]int{},
 	}
 }
 
@@ -91,8 +77,7 @@ func (p *pool) wake(id lineID, rank string) {
 // stand has a line wait for a seat, unless it does or is parked. A line at its limit of jobs in
 // flight is left out, and is woken when one of them ends.
 func (p *pool) stand(id lineID, b *bench) {
-	if _, standing := p.standing[id]; !standing && p.inFlight[id] < lineInFlight {
-		p.standing[id] = struct{}{}
+	if p.inFlight[id] < lineInFlight && p.standing.add(id) {
 		b.lines = append(b.lines, id)
 	}
 }
@@ -103,11 +88,12 @@ func (p *pool) seat() {
 		return
 	}
 	for _, b := range []*bench{&p.ready, &p.crowd} {
-		for len(b.lines) > 0 && b.taken < seats && p.sending < poolInFlight {
+		for len(b.lines) > 0 && b.taken < seats && p.sending < poolInFlight && !p.busy(b) {
 			t := &turn{pool: p, bench: b, line: p.next(b)}
-			delete(p.standing, t.line)
+			p.standing.remove(t.line)
 			p.seated[t.line] = t
 			b.taken++
+			b.loading++
 			p.queue.working.Go(func() { p.queue.serve(t) })
 		}
 	}
@@ -125,6 +111,13 @@ func (p *pool) seat() {
 		}
 		p.timer = time.AfterFunc(time.Until(alarm), p.review)
 	}
+}
+
+// busy reports whether a bench with a long queue is loading all the heads that it may at once. On the
+// embedded store that is pure computation, and going through a million lines must leave cores for
+// everything else. On a shared one it is mostly waiting.
+func (p *pool) busy(b *bench) bool {
+	return len(b.lines) > seats && !p.queue.Store.Shared() && b.loading >= max(1, runtime.GOMAXPROCS(0)/2)
 }
 
 // next takes a line from a bench. The ready one is served from both ends in turn, so that a new line
@@ -170,7 +163,7 @@ func (p *pool) review() {
 // that wait; the more lines are parked the less soon, so that looking stays cheap.
 func (p *pool) park(id lineID, wait time.Duration) {
 	wait = min(wait, max(10*time.Second, time.Duration(len(p.parked))*time.Millisecond))
-	p.standing[id] = struct{}{}
+	p.standing.add(id)
 	heap.Push(&p.parked, parked{id, time.Now().Add(wait).UnixNano()})
 }
 
@@ -191,23 +184,4 @@ func (p *pool) close() {
 	for _, t := range p.seated {
 		t.interrupt()
 	}
-}
-
-type parked struct {
-	line  lineID
-	until int64 // Unix nanoseconds
-}
-
-// parking is a heap, with the line that is due first on top.
-type parking []parked
-
-func (h parking) Len() int           { return len(h) }
-func (h parking) Less(i, j int) bool { return h[i].until < h[j].until }
-func (h parking) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
-func (h *parking) Push(x any)        { *h = append(*h, x.(parked)) }
-
-func (h *parking) Pop() any {
-	last := (*h)[len(*h)-1]
-	*h = (*h)[:len(*h)-1]
-	return last
 }

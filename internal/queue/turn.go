@@ -24,6 +24,7 @@ type turn struct {
 	since   time.Time
 	abort   func()
 
+	loaded      bool // it no longer counts among its bench's loading
 	admitted    bool // by the limiter, so it is not blocked however long it takes to connect
 	interrupted bool // the head is not to be sent in this turn
 	unseated    bool // because another line needs the seat
@@ -65,14 +66,25 @@ func (t *turn) await(j *job, plan *policy.Plan, abort func()) bool {
 		t.hear("")
 	}
 	// A line that has jobs in flight is evidently moving, and the crowd has had this test.
-	doubtful := t.bench == &p.ready && len(p.ready.lines) > 0 && p.inFlight[t.line] == 0
+	mayBeBlocked := t.bench == &p.ready && len(p.ready.lines) > 0 && p.inFlight[t.line] == 0
 	p.mu.Unlock()
-	if doubtful && t.blockedFor() > 0 {
+	if mayBeBlocked && t.blockedFor() > 0 {
 		t.unseat()
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if !t.interrupted {
+		t.endLoading()
+		p.seat()
+	}
 	return !t.interrupted
+}
+
+func (t *turn) endLoading() {
+	if !t.loaded {
+		t.loaded = true
+		t.bench.loading--
+	}
 }
 
 // blockedFor returns how long budgets and pauses will hold the head back at least.
@@ -166,6 +178,7 @@ func (t *turn) leave(place func(*pool) bool) {
 		return
 	}
 	t.left = true
+	t.endLoading()
 	t.bench.taken--
 	delete(p.seated, t.line)
 	p.seat()
