@@ -14,7 +14,7 @@ import (
 
 var (
 	fencedCode  = regexp.MustCompile("(?ms)^ *```.*?^ *```")
-	link        = regexp.MustCompile(`(!?)\[[^\]]*\]\(([^)\s]+)\)`)
+	link        = regexp.MustCompile(`\[[^\]]*\]\(([^)\s]+)\)`)
 	heading     = regexp.MustCompile(`(?m)^#+ (.+)$`)
 	punctuation = regexp.MustCompile(`[^\p{L}\p{N}_ -]`)
 )
@@ -24,8 +24,8 @@ func TestEveryLinkInTheManualResolves(t *testing.T) {
 	checked := 0
 	for _, page := range manual(t) {
 		for _, match := range link.FindAllStringSubmatch(prose(t, page), -1) {
-			image, target := match[1] != "", match[2]
-			if image || strings.Contains(target, "://") {
+			target := match[1]
+			if strings.Contains(target, "://") {
 				continue
 			}
 			checked++

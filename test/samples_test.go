@@ -14,7 +14,7 @@ import (
 
 var (
 	// A block that is not Sluice's config says what it is after the language: ```yaml compose
-	yamlBlock = regexp.MustCompile("(?ms)^```ya?ml\n(.*?)^```")
+	yamlBlock = regexp.MustCompile("(?ms)^ *```ya?ml\n(.*?)^ *```")
 	// A sample may show only the keys of an API's entry.
 	entryKey     = regexp.MustCompile(`(?m)^(hosts|preset|budgets|credential|hold|timeout|retry|replies|quotas|queue|dedupe|tls):`)
 	variableName = regexp.MustCompile(`\$\{(\w+)`)
