@@ -31,6 +31,7 @@ type Limiter struct {
 	arrivals atomic.Uint64
 	waiting  atomic.Int64
 	closed   atomic.Bool
+	aliases  atomic.Pointer[aliases]
 
 	mu    sync.RWMutex
 	lines map[string]*line
@@ -97,7 +98,7 @@ func (l *Limiter) Enter(t *Ticket, decided func(Decision)) (leave func()) {
 // enter puts a request in its API's line, which it returns locked.
 func (l *Limiter) enter(t *Ticket) *waiter {
 	for {
-		ln := l.line(t.API)
+		ln := l.line(l.stored(t.API))
 		ln.mu.Lock()
 		if !ln.retired {
 			return ln.arrive(t)
@@ -170,7 +171,7 @@ func (l *Limiter) Estimate(api string, claims []Claim, n int64) (wait time.Durat
 	for i, c := range claims {
 		keys[i] = c.Key
 	}
-	err = l.store.Update(api, keys, func(v View) {
+	err = l.store.Update(l.stored(api), keys, func(v View) {
 		until := v.Now
 		for i, s := range v.States {
 			load := s.advance(0, v.Now)

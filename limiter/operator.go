@@ -11,7 +11,7 @@ func (l *Limiter) Pause(_ context.Context, api string, key Key, length time.Dura
 	if key == "" {
 		key = APIKey
 	}
-	return l.edit(api, []Key{key}, func(s *State, now Instant) {
+	return l.edit(l.stored(api), []Key{key}, func(s *State, now Instant) {
 		s.LastUsed = now
 		s.Gate.hold(length, now)
 	})
@@ -33,7 +33,7 @@ func (l *Limiter) Forget(ctx context.Context, api string, key Key) error {
 }
 
 func (l *Limiter) editKeys(ctx context.Context, api string, key Key, change func(*State, Instant)) error {
-	if key != "" {
+	if api = l.stored(api); key != "" {
 		return l.edit(api, []Key{key}, change)
 	}
 	var keys []Key

@@ -44,7 +44,7 @@ func (l *Limiter) Status(ctx context.Context) ([]KeyStatus, error) {
 	index := map[address]int{}
 	err := l.store.Each(ctx, func(api string, key Key, s *State, now Instant) {
 		if k := s.status(l.replica, now); len(k.Budgets) > 0 || k.Pause != nil {
-			k.API, k.Key, index[address{api, key}] = api, key, len(all)
+			k.API, k.Key, index[address{api, key}] = l.shown(api), key, len(all)
 			all = append(all, k)
 		}
 	})
@@ -54,7 +54,7 @@ func (l *Limiter) Status(ctx context.Context) ([]KeyStatus, error) {
 			i, listed := index[address{ln.api, key}]
 			if !listed && len(s.lanes) > 0 {
 				i, listed = len(all), true
-				all = append(all, KeyStatus{API: ln.api, Key: key, Budgets: []BudgetStatus{}})
+				all = append(all, KeyStatus{API: l.shown(ln.api), Key: key, Budgets: []BudgetStatus{}})
 			}
 			if listed {
 				s.describe(&all[i], now)
@@ -109,6 +109,6 @@ func (s *spot) describe(k *KeyStatus, now Instant) {
 // Waiting returns how many requests wait on this replica, by API.
 func (l *Limiter) Waiting() map[string]int {
 	counts := map[string]int{}
-	l.eachLine(func(ln *line) { counts[ln.api] += ln.waiting })
+	l.eachLine(func(ln *line) { counts[l.shown(ln.api)] += ln.waiting })
 	return counts
 }

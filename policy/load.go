@@ -40,7 +40,8 @@ func newLoader(key *secret.Key, running *Policy) loader {
 		key, _ = secret.New(rand.Text() + rand.Text()) // only a short secret is refused
 	}
 	return loader{running: running, Policy: &Policy{
-		key: key, passwords: map[string]string{}, inputs: newInputs(), tls: map[[sha256.Size]byte]*tls.Config{},
+		key: key, passwords: map[string]string{}, owners: map[string]string{},
+		inputs: newInputs(), tls: map[[sha256.Size]byte]*tls.Config{},
 	}}
 }
 
@@ -155,22 +156,22 @@ func (l loader) addEntries(entries map[string]entry) error {
 			mistakes = append(mistakes, err)
 		}
 	}
-	type claim struct {
-		host  hostPattern
-		match string
-	}
-	owners := map[claim]string{}
 	for _, api := range narrowestFirst(l.apis) {
 		for _, host := range api.hosts {
-			c := claim{host, api.match.String()}
-			if owner := cmp.Or(owners[c], api.Name); owner != api.Name {
+			if owner := l.own(host, api); owner != api.Name {
 				return entries[api.Name].At.Key("hosts").Errorf("%s already belongs to the API %q; join the two entries, or tell them apart with match", host, owner)
 			}
-			owners[c] = api.Name
 			l.configured.add(host).add(api)
 		}
 	}
 	return errors.Join(mistakes...)
+}
+
+// own gives an API its place on a host unless another has it, and returns the owner's name.
+func (l loader) own(host hostPattern, api *API) string {
+	place := host.String() + " " + api.match.String()
+	l.owners[place] = cmp.Or(l.owners[place], api.Name)
+	return l.owners[place]
 }
 
 // narrowestFirst puts entries for some of a host's paths before the one for the rest.
@@ -216,6 +217,7 @@ func (l loader) addPresets(entries map[string]entry) error {
 			return err
 		}
 		for _, host := range api.hosts {
+			l.own(host, api)
 			l.builtIn.add(host).add(api)
 		}
 	}

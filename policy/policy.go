@@ -23,6 +23,7 @@ type Policy struct {
 	builtIn    hostIndex[pathIndex] // the presets' public hosts
 	unlisted   *API
 	strangers  Treatment
+	owners     map[string]string // by place, the name of the API that serves it
 
 	tunnelled       hostIndex[struct{}]
 	privateHosts    hostIndex[struct{}]
@@ -97,6 +98,16 @@ func (p *Policy) AllowsPrivate(h Host, addr netip.Addr) bool {
 
 // APIs lists the configured entries by name. Presets that apply with no entry are not among them.
 func (p *Policy) APIs() []*API { return slices.Clone(p.apis) }
+
+// Places gives, for each entry and each preset that is in force, what it serves: its hosts, each with
+// its match. No two have a place in common, so places identify an API whatever it is called.
+func (p *Policy) Places() map[string][]string {
+	places := map[string][]string{}
+	for _, place := range config.Names(p.owners) {
+		places[p.owners[place]] = append(places[p.owners[place]], place)
+	}
+	return places
+}
 
 // Notify is the URL that is told of every dead or expired job, or "".
 func (p *Policy) Notify() string { return p.notify }

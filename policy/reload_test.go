@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -144,5 +145,12 @@ func TestTLSIsKeptOverReloadsUntilItsFilesChange(t *testing.T) {
 	write(t, filepath.Join(dir, "ca.pem"), ca+ca)
 	if changed, err := s.Reload(); !changed || err != nil || s.Current().APIs()[0].TLS == first {
 		t.Fatal("a new file must give a new TLS", changed, err)
+	}
+}
+
+func TestAnEntryTakesThePlacesOfThePresetThatItReplaces(t *testing.T) {
+	before, after := parse(t, "").Places(), parse(t, "apis: {chat: {preset: slack}}").Places()
+	if len(before["slack"]) == 0 || !slices.Equal(after["chat"], before["slack"]) || after["slack"] != nil {
+		t.Errorf("slack had %q; now chat has %q and slack %q", before["slack"], after["chat"], after["slack"])
 	}
 }

@@ -28,6 +28,7 @@ type Source struct {
 	mu     sync.Mutex
 	tried  *inputs // of the latest load, whether or not it worked
 	checks []func(*Policy) error
+	told   []func(*Policy)
 }
 
 // NewSource loads the policy in a file, as Load does.
@@ -59,6 +60,14 @@ func (s *Source) Require(check func(*Policy) error) error {
 	return check(s.Current())
 }
 
+// Announce calls tell with the policy in force, and with each later one just before it comes into force.
+func (s *Source) Announce(tell func(*Policy)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.told = append(s.told, tell)
+	tell(s.Current())
+}
+
 // Reload reads the files again. After an error the running policy stays in force.
 func (s *Source) Reload() (changed bool, err error) {
 	if s.path == "" {
@@ -79,6 +88,9 @@ func (s *Source) Reload() (changed bool, err error) {
 	}
 	if p.inputs.equal(running.inputs) {
 		return false, nil
+	}
+	for _, tell := range s.told {
+		tell(p)
 	}
 	s.current.Store(p)
 	return true, nil

@@ -59,6 +59,7 @@ func Start(ctx context.Context, o Options) (*Gateway, error) {
 		g.listen,
 		g.startTelemetry,
 		g.startLimiter,
+		g.keepRoster,
 		g.startDelivery,
 		g.startQueue,
 		g.startAdmin,

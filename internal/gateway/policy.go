@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"sluice/internal/roster"
 	"sluice/internal/secret"
 	"sluice/internal/settings"
 	"sluice/policy"
@@ -37,15 +38,28 @@ func LoopbackOnly(address string) bool {
 	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
+// keepRoster has each policy's APIs take over the budgets of those that they continue.
+func (g *Gateway) keepRoster(context.Context) error {
+	names := roster.New(roster.Options{Store: g.store, Key: g.Key, Limiter: g.limiter, Log: g.options.Log})
+	g.Policy.Announce(names.Adopt)
+	g.background(names.Run)
+	return nil
+}
+
 func (g *Gateway) watchPolicy(context.Context) error {
+	g.background(func(ctx context.Context) { g.Policy.Watch(ctx, g.options.Reload, g.reloaded) })
+	return nil
+}
+
+// background runs work until Stop cancels its context, and has Stop wait for it.
+func (g *Gateway) background(work func(context.Context)) {
 	ctx, cancel := context.WithCancel(context.Background())
-	var watching sync.WaitGroup
-	watching.Go(func() { g.Policy.Watch(ctx, g.options.Reload, g.reloaded) })
+	var running sync.WaitGroup
+	running.Go(func() { work(ctx) })
 	g.onStop(func(context.Context) {
 		cancel()
-		watching.Wait()
+		running.Wait()
 	})
-	return nil
 }
 
 func (g *Gateway) reloaded(err error) {

@@ -81,9 +81,6 @@ func (g *Gateway) prepare(context.Context) (err error) {
 	if g.Setup, err = Prepare(g.options.Settings, g.options.Config); err != nil {
 		return err
 	}
-	if caveat := g.CA.Caveat(); caveat != "" {
-		g.options.Log.Warn(caveat)
-	}
 	if g.token, err = AdminToken(g.options.Settings); err != nil {
 		return err
 	}

@@ -1,0 +1,41 @@
+package limiter
+
+import (
+	"cmp"
+	"maps"
+)
+
+// aliases tie the names by which APIs are known to those under which their states are stored. Lines
+// and the store know only the latter. They are never modified.
+type aliases struct{ stored, shown map[string]string }
+
+// Alias says, for each API, under what name its states are stored. So a renamed API keeps its line,
+// with all that is spent, paused and in flight, and nothing has to move.
+func (l *Limiter) Alias(stored map[string]string) {
+	next := &aliases{map[string]string{}, map[string]string{}}
+	if before := l.aliases.Load(); before != nil {
+		maps.Copy(next.stored, before.stored) // a request may be on its way in under an old name
+	}
+	for api, name := range stored {
+		if delete(next.stored, api); api != name {
+			next.stored[api], next.shown[name] = name, api
+		}
+	}
+	if l.aliases.Store(next); l.shared() {
+		l.standby.aliases.Store(next)
+	}
+}
+
+func (l *Limiter) stored(api string) string {
+	if a := l.aliases.Load(); a != nil {
+		return cmp.Or(a.stored[api], api)
+	}
+	return api
+}
+
+func (l *Limiter) shown(stored string) string {
+	if a := l.aliases.Load(); a != nil {
+		return cmp.Or(a.shown[stored], stored)
+	}
+	return stored
+}
