@@ -77,9 +77,10 @@ type budgetEntry struct {
 
 type costEntry struct {
 	At     config.Position
-	Match  matches  `key:"match" doc:"The requests that this line prices (default: all)"`
-	Cost   []amount `key:"cost" doc:"An amount read from the request; of several, the largest"`
-	Settle []amount `key:"settle" doc:"The real cost, read from the reply; of several, the largest"`
+	Match  matches    `key:"match" doc:"The requests that this line prices (default: all)"`
+	Cost   []amount   `key:"cost" doc:"An amount read from the request; of several, the largest"`
+	Settle []amount   `key:"settle" doc:"The real cost, read from the reply; of several, the largest"`
+	Status []statuses `key:"status" doc:"The replies that are charged for; any other gives the cost back (default: all)"`
 }
 
 type ruleEntry struct {

@@ -94,6 +94,6 @@ func FuzzPolicy(f *testing.F) {
 		if v := plan.Judge(reply(answered)); !keys[v.Scope] || v.Class == Exhausted && v.Wait == 0 {
 			t.Errorf("%+v", v)
 		}
-		plan.Settle([]byte(answered), nil, nil)
+		plan.Settle(http.StatusOK, nil, []byte(answered), nil)
 	})
 }

@@ -202,7 +202,7 @@ func TestCostsAreSettledFromTheEndsOfAReply(t *testing.T) {
 	stream := `data: {"message":{"usage":{"in":7,"out":1}}}` + "\n\n" + filler + `data: {"usage": {"out":20}}` + "\n\ndata: [DONE]\n\n"
 	settle := func(head, tail, encoding string, want int64) {
 		t.Helper()
-		if got := plan.Settle([]byte(head), []byte(tail), http.Header{"Content-Encoding": {encoding}}); got[0] != 1 || got[baseScopeCount] != want {
+		if got := plan.Settle(200, http.Header{"Content-Encoding": {encoding}}, []byte(head), []byte(tail)); got[0] != 1 || got[baseScopeCount] != want {
 			t.Errorf("%s %.40q: got %v, want %d", encoding, head, got, want)
 		}
 	}

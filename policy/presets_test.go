@@ -227,6 +227,20 @@ func TestCloudinarysAdminQuotaHoldsBackNoUpload(t *testing.T) {
 	}
 }
 
+func TestDiscordsAllowanceIsSharedAndSpentOnlyByInvalidRequests(t *testing.T) {
+	p := parse(t, "")
+	a, b := p.Plan(request("GET discord.com/api/users/@me\nAuthorization: Bot a")), p.Plan(request("POST discordapp.com/api/webhooks/1/b"))
+	i := slices.IndexFunc(a.Claims, func(c limiter.Claim) bool { return len(c.Budgets) > 0 && c.Budgets[0].Name == "invalid requests" })
+	if i < 0 || a.Claims[i].Key != b.Claims[i].Key || !a.Settles() {
+		t.Fatalf("%v and %v", a.Claims, b.Claims)
+	}
+	for status, want := range map[int]int64{200: 0, 204: 0, 404: 0, 500: 0, 401: 1, 403: 1, 429: 1} {
+		if costs := a.Settle(status, nil, nil, nil); costs[i] != want || costs[i+1] != 1 {
+			t.Errorf("%d costs %v, want %d of the allowance", status, costs, want)
+		}
+	}
+}
+
 func TestPresetsMaskSecretsThatLookLikeWords(t *testing.T) {
 	p := parse(t, "")
 	for _, url := range []string{

@@ -45,6 +45,10 @@ func (s statuses) String() string {
 	return strconv.Itoa(s.from/100) + "xx"
 }
 
+func among(all []statuses, status int) bool {
+	return slices.ContainsFunc(all, func(s statuses) bool { return s.from <= status && status <= s.to })
+}
+
 func (a *API) addRules(e *entry) error {
 	for i, written := range e.Replies {
 		r := &rule{ruleEntry: written, class: Class(slices.Index(classNames, written.Is))}
@@ -99,6 +103,5 @@ func (r *rule) check() error {
 
 // fits leaves successes alone unless the rule names their status.
 func (r *rule) fits(a *answer) bool {
-	named := slices.ContainsFunc(r.Status, func(s statuses) bool { return s.from <= a.Status && a.Status <= s.to })
-	return (named || len(r.Status) == 0 && a.Status >= http.StatusBadRequest) && r.when.all(a.read) && !r.unless.any(a.read)
+	return (among(r.Status, a.Status) || len(r.Status) == 0 && a.Status >= http.StatusBadRequest) && r.when.all(a.read) && !r.unless.any(a.read)
 }

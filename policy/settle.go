@@ -6,35 +6,37 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/tidwall/gjson"
 )
 
 // Settles reports whether the reply will say what the request really cost.
 func (p *Plan) Settles() bool {
-	return slices.ContainsFunc(p.extra, func(e extraClaim) bool { return e.price != nil && len(e.price.Settle) > 0 })
+	return slices.ContainsFunc(p.extra, func(e extraClaim) bool { return e.price != nil && len(e.price.Settle)+len(e.price.Status) > 0 })
 }
 
 // Settle returns the real cost of each claim, or its estimate where the reply does not say. Head and
 // tail are the two ends of a complete body as it was sent, and may overlap. A compressed body can
 // be read only from its start, so it must be given whole, as head.
-func (p *Plan) Settle(head, tail []byte, header http.Header) []int64 {
-	if r := Decompress(firstValue(header, "Content-Encoding"), bytes.NewReader(head)); r != nil {
-		defer r.Close()
-		head, tail = ends(r)
-	}
+func (p *Plan) Settle(status int, header http.Header, head, tail []byte) []int64 {
+	decompress := sync.OnceFunc(func() {
+		if r := Decompress(firstValue(header, "Content-Encoding"), bytes.NewReader(head)); r != nil {
+			defer r.Close()
+			head, tail = ends(r)
+		}
+	})
 	read := func(from source) string {
-		switch from.kind {
-		case fromHeader:
+		if from.kind == fromHeader {
 			return firstValue(header, from.name)
-		case fromJSON:
-			if text := lastJSONValue(string(tail), from.name); text != "" {
-				return text
-			}
-			return lastJSONValue(string(head), from.name)
-		default:
+		}
+		if decompress(); from.kind != fromJSON {
 			return string(head) + string(tail)
 		}
+		if text := lastJSONValue(string(tail), from.name); text != "" {
+			return text
+		}
+		return lastJSONValue(string(head), from.name)
 	}
 	costs := make([]int64, len(p.Claims))
 	for i, claim := range p.Claims {
@@ -44,7 +46,9 @@ func (p *Plan) Settle(head, tail []byte, header http.Header) []int64 {
 		if e.price == nil {
 			continue
 		}
-		if n := largest(e.price.Settle, read); n >= 0 {
+		if len(e.price.Status) > 0 && !among(e.price.Status, status) {
+			costs[baseScopeCount+i] = 0
+		} else if n := largest(e.price.Settle, read); n >= 0 {
 			costs[baseScopeCount+i] = n
 		}
 	}

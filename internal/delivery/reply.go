@@ -111,7 +111,7 @@ func (b *replyBody) finish(whole bool) {
 	}
 	var costs []int64
 	if whole && b.plan.Settles() && len(b.head) < settleCompressedBytes {
-		costs = b.plan.Settle(b.head, b.tail, b.response.Header)
+		costs = b.plan.Settle(b.response.StatusCode, b.response.Header, b.head, b.tail)
 	}
 	b.permit.Done(costs)
 	b.permit = nil

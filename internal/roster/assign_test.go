@@ -27,14 +27,14 @@ func ledgers(policies ...string) string {
 
 func TestAnAPIKeepsItsLedger(t *testing.T) {
 	for history, want := range map[string]string{
-		"a:1 | b:1 | c:1":           "c=a",
-		"a:1,2 | b:2,3":             "b=a",
-		"a:1 | a:2":                 "a=a",
-		"a:1 b:2 | a:2 b:1":         "a=b b=a",
-		"a:1 | | b:1":               "b=a",
-		"a:1 | b:1 | a:1":           "a=a",
-		"a:1 | a:2 b:1":             "a=a~2 b=a",
-		"b:1,2 | a:1 b:2":           "a=a b=b",
+		"a:1 | b:1 | c:1":             "c=a",
+		"a:1,2 | b:2,3":               "b=a",
+		"a:1 | a:2":                   "a=a",
+		"a:1 b:2 | a:2 b:1":           "a=b b=a",
+		"a:1 | | b:1":                 "b=a",
+		"a:1 | b:1 | a:1":             "a=a",
+		"a:1 | a:2 b:1":               "a=a~2 b=a",
+		"b:1,2 | a:1 b:2":             "a=a b=b",
 		"a:1 | b:1 | | a:2 | a:2 c:1": "a=a~2 c=a",
 	} {
 		if got := ledgers(strings.Split(history, "|")...); got != want {

@@ -12,7 +12,12 @@ routes:
   - /api*/guilds/{top}
   - /api*/guilds/{top}/*
 
+costs:
+  invalid: {cost: 1, status: [401, 403, 429]}
+
 budgets:
+  # At 10,000 the whole IP address is banned, whoever's tokens they were.
+  - {name: invalid requests, rate: 9000/10min, cost: invalid, match: /api/*, per: api}
   # Per bot; without Authorization it is per IP address, so those requests share one counter.
   - name: global
     rate: 50/s
