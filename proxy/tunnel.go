@@ -3,7 +3,6 @@ package proxy
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"net"
 	"net/http"
 	"sync/atomic"
@@ -79,7 +78,7 @@ func (t *tunnel) end() {
 		time.Sleep(wait)
 	}
 	host := t.caller.target.Name
-	t.server.opts.Recorder.Warn("closed a tunnel that is older than its host's entry; budgets apply from the caller's next connection",
-		host, slog.String("host", host), slog.String("caller", t.caller.addr.String()))
+	t.server.opts.Recorder.Hint("reload", host, "Sluice closed a tunnel from "+t.caller.addr.String()+" to "+host+" that was older than "+
+		"the host's entry, so the caller's next request on it failed unsent. Budgets apply from its next connection.")
 	_ = t.caller.Close()
 }

@@ -76,4 +76,12 @@ func TestReplicasShareBudgetsWhateverTheyCallAnAPI(t *testing.T) {
 
 	harness.Want(t, 200, few(ahead))
 	harness.Want(t, 429, few(behind), few(ahead), few(newcomer))
+
+	server.Kill()
+	server.Wipe()
+	server.Run()
+	for _, g := range []*harness.Gateway{behind, ahead, newcomer} {
+		g.AwaitLog("Redis is back")
+	}
+	harness.Want(t, 429, few(ahead), few(newcomer))
 }

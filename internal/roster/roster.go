@@ -35,37 +35,48 @@ type Options struct {
 // A Roster keeps a limiter's aliases in step with the policy and the store.
 type Roster struct {
 	options Options
+	news    chan struct{} // the record has changed, or may have
 
 	mu      sync.Mutex
 	places  map[string][]string
-	members []member // stands in for the record while the store lacks it
+	unsaved bool   // the store has yet to hear of places
+	known   record // stands in for the store's while that is away or lost
+}
+
+type record struct {
+	_ struct{} `cbor:",toarray"`
+	// If Redis loses the record, a new replica may begin another before an old one puts it back. The
+	// budgets that are put back go by the older.
+	Begun   int64
+	Members []member
 }
 
 // New returns a roster, which is empty until Adopt.
-func New(o Options) *Roster { return &Roster{options: o} }
+func New(o Options) *Roster {
+	r := &Roster{options: o, news: make(chan struct{}, 1)}
+	o.Store.Watch(func(item store.Item) {
+		if item.List == recordKey || item == (store.Item{}) {
+			store.Signal(r.news)
+		}
+	})
+	return r
+}
 
 // Adopt takes in a policy, before that comes into force.
 func (r *Roster) Adopt(p *policy.Policy) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.places = p.Places()
+	r.places, r.unsaved = p.Places(), true
 	r.sync(context.Background())
 }
 
-// Run goes back to the store after each outage, which may have lost the record or a change to it.
-// It returns when ctx ends.
+// Run follows what other replicas write, and puts back what an outage has lost, until ctx ends.
 func (r *Roster) Run(ctx context.Context) {
-	back := make(chan struct{}, 1)
-	r.options.Store.Watch(func(item store.Item) {
-		if item == (store.Item{}) {
-			store.Signal(back)
-		}
-	})
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-back:
+		case <-r.news:
 			r.mu.Lock()
 			r.sync(ctx)
 			r.mu.Unlock()
@@ -80,36 +91,41 @@ func (r *Roster) sync(ctx context.Context) {
 	for errors.Is(err, store.ErrConflict) {
 		err = r.update(ctx)
 	}
-	if err != nil {
+	if r.unsaved = r.unsaved && err != nil; err != nil {
 		r.options.Log.Debug("the roster of APIs was not saved", "error", err) // the store reports its own outages
 	}
-	ledgers := make(map[string]string, len(r.members))
-	for _, m := range r.members {
+	ledgers := make(map[string]string, len(r.known.Members))
+	for _, m := range r.known.Members {
 		ledgers[m.Name] = m.Ledger
 	}
 	r.options.Limiter.Alias(ledgers)
 }
 
-// update sets members, even if the store fails.
+// update fits what is known to the places, even if the store fails. It does not answer another
+// replica's write with its own, or two with different policies would never stop.
 func (r *Roster) update(ctx context.Context) error {
 	o := r.options
-	records, err := o.Store.Get(ctx, recordKey)
+	found, err := o.Store.Get(ctx, recordKey)
 	if err != nil {
-		r.members = assign(r.members, r.places)
+		r.known.Members = assign(r.known.Members, r.places)
 		return err
 	}
-	var stored []member
-	record := records[0]
-	before, err := o.Key.Open(record.Value, []byte(recordKey))
-	if err != nil || cbor.Unmarshal(before, &stored) != nil { // it is missing or damaged
-		stored = r.members
+	var stored record
+	before, err := o.Key.Open(found[0].Value, []byte(recordKey))
+	sound := err == nil && cbor.Unmarshal(before, &stored) == nil && (r.known.Begun == 0 || stored.Begun <= r.known.Begun)
+	if sound {
+		r.known = stored
+	} else if r.known.Begun == 0 {
+		r.known.Begun = o.Store.Now().UnixMicro()
 	}
-	r.members = assign(stored, r.places)
-	after, _ := cbor.Marshal(r.members) // strings always encode
-	if bytes.Equal(before, after) {
+	r.known.Members = assign(r.known.Members, r.places)
+	after, _ := cbor.Marshal(r.known) // strings and numbers always encode
+	if sound && (!r.unsaved || bytes.Equal(before, after)) {
 		return nil
 	}
-	record.Value = o.Key.Seal(after, []byte(recordKey))
-	_, err = o.Store.Write(ctx, record)
+	_, err = o.Store.Write(ctx, store.Record{
+		Key: recordKey, Version: found[0].Version, Value: o.Key.Seal(after, []byte(recordKey)),
+		Places: []store.Place{{List: recordKey, Rank: "0"}}, // so that watchers are told
+	})
 	return err
 }
