@@ -42,6 +42,8 @@ func TestBadURLIsExplainedWithoutItsPassword(t *testing.T) {
 		"redis://me:12?hunter2@a":            "percent-encoded",
 		"redis://:hunter2%zz@a":              "percent-encoded",
 		"redis://me:hunter2":                 "must be a URL",
+		"redis://:hunter2:6379":              "must be a URL",
+		"redis://:hunter2:":                  "must be a URL",
 		"redis://:hunter2@a:99999":           "port",
 		"redis://hunter2@a":                  "no password",
 		"redis://:hunter2@a,b":               "several hosts",

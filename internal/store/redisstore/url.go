@@ -1,11 +1,11 @@
 package redisstore
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"net"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -19,6 +19,9 @@ import (
 
 // urlParts takes the hosts out of a URL, since package url allows only one.
 var urlParts = regexp.MustCompile(`^(rediss?)(?:\+(sentinel|cluster))?://([^/?#]*@)?([^/?#@]+)([/?][^#@]*)?$`)
+
+// hostParts is strict, or a password that lacks its @ could pass for a host and be shown as one.
+var hostParts = regexp.MustCompile(`^([\w.-]+|\[[[:xdigit:]:.]+(?:%[\w.-]+)?\])(?::(\d+))?$`)
 
 var (
 	tlsParameters = []string{"ca_file", "cert_file", "key_file", "server_name"}
@@ -57,12 +60,12 @@ func parseURL(text, dir string) (*redis.UniversalOptions, error) {
 	if o.Password, _ = u.User.Password(); o.Username != "" && o.Password == "" {
 		return nil, errors.New("the redis URL has a user and no password; write a password alone as redis://:PASSWORD@HOST")
 	}
-	database, port := strings.Trim(u.Path, "/"), "6379"
+	database, usualPort := strings.Trim(u.Path, "/"), "6379"
 	if mode == "sentinel" {
 		if o.MasterName, database, _ = strings.Cut(database, "/"); o.MasterName == "" {
 			return nil, errors.New("the redis URL must name the primary that the Sentinels watch, as in redis+sentinel://HOST,HOST/mymaster")
 		}
-		port = "26379"
+		usualPort = "26379"
 	}
 	if database != "" {
 		if o.DB, err = strconv.Atoi(database); err != nil || o.DB < 0 || o.DB > 0 && o.IsClusterMode {
@@ -70,16 +73,15 @@ func parseURL(text, dir string) (*redis.UniversalOptions, error) {
 		}
 	}
 	for host := range strings.SplitSeq(hosts, ",") {
-		h, err := url.Parse("//" + host)
-		if err != nil || h.Hostname() == "" {
+		address := hostParts.FindStringSubmatch(host)
+		if address == nil {
 			return nil, malformed
 		}
-		if h.Port() == "" {
-			host = net.JoinHostPort(h.Hostname(), port)
-		} else if _, err := strconv.ParseUint(h.Port(), 10, 16); err != nil {
+		name, port := address[1], cmp.Or(address[2], usualPort)
+		if _, err := strconv.ParseUint(port, 10, 16); err != nil {
 			return nil, errors.New("the redis URL has a port above 65535")
 		}
-		o.Addrs = append(o.Addrs, host)
+		o.Addrs = append(o.Addrs, name+":"+port)
 	}
 	if mode == "" && len(o.Addrs) > 1 {
 		return nil, errors.New("the redis URL has several hosts: start it with redis+sentinel:// or redis+cluster://")
