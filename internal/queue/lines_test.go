@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -151,6 +152,20 @@ func TestAnUnreadableJobBlocksNoOther(t *testing.T) {
 		n.want(noRequest, Dead, Rejected)
 		n.want(good, Delivered, "")
 		r.wantSeen("/item/3")
+	})
+}
+
+func TestAJobThatThePolicyCanNoLongerCountIsNotSent(t *testing.T) {
+	inRig(t, "budgets: [{rate: 1/s, per: form.last}]", nil, func(r *rig) {
+		n := r.start(r.store)
+		n.Stop(r.t.Context())
+		id := n.add("POST /", "Content-Type", "application/x-www-form-urlencoded")
+		stored := must.Get(loadPart[request](r.t.Context(), n.Queue, must.Get(n.loadJob(r.t.Context(), id)), requestPrefix))
+		stored.Body = []byte("first=" + strings.Repeat("x", 9<<20) + "&last=1")
+		must.Get(r.store.Write(r.t.Context(), store.Seal(testKey, requestPrefix+id, store.Any, stored)))
+
+		r.start(r.store).want(id, Dead, Rejected)
+		r.wantSeen()
 	})
 }
 

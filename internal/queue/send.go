@@ -132,7 +132,10 @@ func (q *Queue) loadHead(ctx context.Context, t *turn) (*job, *delivery.Request,
 		}
 		return nil, nil, err
 	}
-	r.Plan = current.Plan(&r.Request)
+	if r.Plan = current.Plan(&r.Request); r.Plan.Refusal != nil {
+		r.Body.Close()
+		return q.refuse(j, Rejected, problem.From(r.Plan.Refusal).Detail)
+	}
 	if limit := r.Plan.API.Attempts; limit > 0 && j.Tally.Sent >= limit && j.About == "" {
 		r.Body.Close()
 		return q.refuse(j, AttemptsExhausted, "")
