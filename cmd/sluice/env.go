@@ -11,6 +11,7 @@ import (
 
 	"sluice/internal/callerenv"
 	"sluice/internal/gateway"
+	"sluice/internal/settings"
 	"sluice/policy"
 )
 
@@ -107,7 +108,7 @@ func (o envOptions) address(cmd *cobra.Command, listen string, format callerenv.
 		return "", fmt.Errorf("callers cannot connect to %q: give a name and a port, as in --host sluice:3128", name)
 	}
 	address := host.String()
-	if addr.IP.IsLoopback() && !gateway.LoopbackOnly(address) {
+	if addr.IP.IsLoopback() && !settings.LoopbackOnly(address) {
 		note(cmd, "the gateway listens on %s, which other machines and most containers cannot reach: set listen to 0.0.0.0:%d and add clients", listen, addr.Port)
 	}
 	return address, nil

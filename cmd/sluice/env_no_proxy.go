@@ -10,7 +10,7 @@ import (
 	"golang.org/x/net/http/httpproxy"
 
 	"sluice/internal/callerenv"
-	"sluice/internal/gateway"
+	"sluice/internal/settings"
 	"sluice/policy"
 )
 
@@ -53,7 +53,7 @@ func apiUnder(p *policy.Policy, item string) string {
 			}
 			via, _ := proxyFor(&url.URL{Scheme: "https", Host: host.String()})
 			// httpproxy has no proxy for loopback, whatever the item.
-			if item == "*" || item == host.Name || item == host.String() || via == nil && !gateway.LoopbackOnly(host.String()) {
+			if item == "*" || item == host.Name || item == host.String() || via == nil && !settings.LoopbackOnly(host.String()) {
 				return api.Name
 			}
 		}

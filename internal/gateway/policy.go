@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"net/netip"
-	"strings"
 	"sync"
 
 	"sluice/internal/roster"
@@ -23,19 +20,12 @@ func loadPolicy(s *settings.Settings, config string, key *secret.Key) (*policy.S
 		return nil, err
 	}
 	return source, source.Require(func(p *policy.Policy) error {
-		if p.Guarded() || LoopbackOnly(s.Listen) {
+		if p.Guarded() || settings.LoopbackOnly(s.Listen) {
 			return nil
 		}
 		return fmt.Errorf("listen is %s, so Sluice would be an open proxy for anyone who can reach this machine: "+
 			"add clients (logins) or allow_from (addresses), or listen on 127.0.0.1", s.Listen)
 	})
-}
-
-// LoopbackOnly reports whether a listener on address is out of other machines' reach.
-func LoopbackOnly(address string) bool {
-	host, _, _ := net.SplitHostPort(address)
-	ip, err := netip.ParseAddr(host)
-	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
 // keepRoster has each policy's APIs take over the budgets of those that they continue.

@@ -146,7 +146,7 @@ func (s *Settings) check() (key string, err error) {
 		{!isAddress(s.Listen), "listen", address},
 		{!isAddress(s.Admin.Listen), "admin.listen", address},
 		{s.Listen == s.Admin.Listen && !strings.HasSuffix(s.Listen, ":0"), "admin.listen", "this is also the proxy's address; give each its own port"},
-		{s.Admin.Token != "" && len(s.Admin.Token) < 16 && !isLoopback(s.Admin.Listen), "admin.token", "beyond loopback this needs at least 16 characters; `openssl rand -hex 32` makes one"},
+		{s.Admin.Token != "" && len(s.Admin.Token) < 16 && !LoopbackOnly(s.Admin.Listen), "admin.token", "beyond loopback this needs at least 16 characters; `openssl rand -hex 32` makes one"},
 		{s.Redis != "" && !strings.Contains(s.Redis, "://"), "redis", "this must be a URL, such as redis://127.0.0.1:6379"},
 		{s.Redis != "" && s.SecretKey == "", "redis", "replicas must share a key, so set secret_key too; `openssl rand -hex 32` makes one"},
 		{s.CA.CertFile != "" && s.CA.KeyFile == "", "ca.cert_file", "ca.key_file must be set too"},
@@ -171,7 +171,8 @@ func isAddress(text string) bool {
 	return err == nil
 }
 
-func isLoopback(address string) bool {
+// LoopbackOnly reports whether a listener on address is out of other machines' reach.
+func LoopbackOnly(address string) bool {
 	host, _, _ := net.SplitHostPort(address) // a wrong address is reported first
 	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
 }
