@@ -30,6 +30,7 @@ type Limiter struct {
 
 	arrivals atomic.Uint64
 	waiting  atomic.Int64
+	listed   atomic.Int64 // how many keys the last Status returned
 	closed   atomic.Bool
 	aliases  atomic.Pointer[aliases]
 
@@ -164,23 +165,30 @@ func (l *Limiter) Replan() {
 	})
 }
 
-// Estimate returns about how long it will be until n more requests with these claims have gone, as
-// far as budgets and pauses tell.
-func (l *Limiter) Estimate(api string, claims []Claim, n int64) (wait time.Duration, err error) {
+// An Outlook is about how long it will be until some requests have gone.
+type Outlook struct {
+	Wait    time.Duration // as far as budgets and the API's pauses tell
+	Held    time.Duration // by an operator, who may also end it sooner
+	Endless bool          // the operator has set no end
+}
+
+// Estimate returns the outlook for n more requests with these claims.
+func (l *Limiter) Estimate(api string, claims []Claim, n int64) (o Outlook, err error) {
 	keys := make([]Key, len(claims))
 	for i, c := range claims {
 		keys[i] = c.Key
 	}
 	err = l.store.Update(l.stored(api), keys, func(v View) {
-		until := v.Now
+		until, held := v.Now, v.Now
 		for i, s := range v.States {
 			load := s.advance(0, v.Now)
 			s.fit(claims[i].Budgets, v.Now)
 			until = max(until, s.Gate.Until, s.afford(load, n*claims[i].Cost, v.Now).until)
+			held = max(held, s.Gate.Held)
 		}
-		wait = until.sub(v.Now)
+		o = Outlook{Wait: until.sub(v.Now), Held: held.sub(v.Now), Endless: held >= never}
 	})
-	return wait, err
+	return o, err
 }
 
 // Close stops the limiter from retrying a store that is away, and from renewing leases.

@@ -169,7 +169,13 @@ func TestStatusShowsUseWaitersAndPauses(t *testing.T) {
 	if k := all[1]; k.Budgets[0].Used != 2 || k.Waiting != 3 || int(k.LongestWait) != 10 || k.WaitingFor != "the budget 2/min" {
 		t.Errorf("got %+v", k)
 	}
-	if wait, _ := r.Estimate("api", with(rate(2, time.Minute)).Claims, 3); wait.Round(time.Second) != 110*time.Second {
-		t.Errorf("three more are estimated to take %v", wait)
+	if o, _ := r.Estimate("api", with(rate(2, time.Minute)).Claims, 3); o.Wait.Round(time.Second) != 110*time.Second {
+		t.Errorf("three more are estimated to take %v", o.Wait)
+	}
+	for length, want := range map[time.Duration]bool{time.Hour: false, 0: true} {
+		_ = r.Pause(t.Context(), "api", "", length)
+		if o, _ := r.Estimate("api", usual("c", "r"), 1); o.Held < time.Hour || o.Endless != want {
+			t.Errorf("in an operator's pause of %v, got %+v", length, o)
+		}
 	}
 }

@@ -40,27 +40,33 @@ type PauseStatus struct {
 // Status returns the keys that have a budget, a pause, something learned or someone waiting, in
 // order of API and key. If the store is away, it returns the waiters and the error.
 func (l *Limiter) Status(ctx context.Context) ([]KeyStatus, error) {
-	var all []KeyStatus
-	index := map[address]int{}
+	// Few keys have waiters or attempts, so those are indexed, and not all.
+	now, busy := l.now(), map[address]KeyStatus{}
+	l.eachLine(func(ln *line) {
+		for key, s := range ln.spots {
+			if at := (address{ln.api, key}); len(s.lanes) > 0 || s.load.Open > 0 {
+				k := busy[at]
+				s.describe(&k, now)
+				busy[at] = k
+			}
+		}
+	})
+	all := make([]KeyStatus, 0, l.listed.Load()*9/8) // growing it would allocate five times as much
 	err := l.store.Each(ctx, func(api string, key Key, s *State, now Instant) {
-		if k := s.status(l.replica, now); len(k.Budgets) > 0 || k.Pause != nil {
-			k.API, k.Key, index[address{api, key}] = l.shown(api), key, len(all)
+		if stored := s.status(l.replica, now); len(stored.Budgets) > 0 || stored.Pause != nil {
+			k := busy[address{api, key}]
+			delete(busy, address{api, key})
+			k.API, k.Key, k.Budgets, k.Pause, k.InFlight = l.shown(api), key, stored.Budgets, stored.Pause, k.InFlight+stored.InFlight
 			all = append(all, k)
 		}
 	})
-	now := l.now()
-	l.eachLine(func(ln *line) {
-		for key, s := range ln.spots {
-			i, listed := index[address{ln.api, key}]
-			if !listed && len(s.lanes) > 0 {
-				i, listed = len(all), true
-				all = append(all, KeyStatus{API: l.shown(ln.api), Key: key, Budgets: []BudgetStatus{}})
-			}
-			if listed {
-				s.describe(&all[i], now)
-			}
+	for at, k := range busy {
+		if k.Waiting > 0 {
+			k.API, k.Key, k.Budgets = l.shown(at.api), at.key, []BudgetStatus{}
+			all = append(all, k)
 		}
-	})
+	}
+	l.listed.Store(int64(len(all)))
 	slices.SortFunc(all, func(a, b KeyStatus) int { return cmp.Or(cmp.Compare(a.API, b.API), cmp.Compare(a.Key, b.Key)) })
 	return all, err
 }

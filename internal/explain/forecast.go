@@ -96,7 +96,7 @@ func (s *simulation) extrapolate(rest int64) {
 	each, now := float64(s.sent[to]-s.sent[from])/float64(max(1, to-from)), s.Last
 	after := func(n int64) time.Duration {
 		byBudget, _ := s.limiter.Estimate(s.plan.Line, s.plan.Claims, n) // a memory store cannot fail
-		return time.Duration(min(float64(century), float64(now)+max(each*float64(n), float64(byBudget))))
+		return time.Duration(min(float64(century), float64(now)+max(each*float64(n), float64(byBudget.Wait))))
 	}
 	s.Last = after(rest)
 	s.InHold += int64(sort.Search(int(rest), func(i int) bool { return after(int64(i)+1) > s.plan.Hold }))

@@ -142,11 +142,11 @@ func (q *Queue) estimate(ctx context.Context, j *job, plan *policy.Plan) *Estima
 	if len(lines) > 0 {
 		ahead = lines[0].Len
 	}
-	wait, err := q.Limiter.Estimate(plan.Line, plan.Claims, ahead+1)
-	if err != nil {
+	outlook, err := q.Limiter.Estimate(plan.Line, plan.Claims, ahead+1)
+	if err != nil || outlook.Endless {
 		return nil
 	}
-	wait = max(wait, j.Resume.Sub(j.Entered)).Round(time.Millisecond)
+	wait := max(outlook.Wait, outlook.Held, j.Resume.Sub(j.Entered)).Round(time.Millisecond)
 	return &Estimate{Ahead: ahead, Seconds: wait.Seconds(), At: j.Entered.Add(wait)}
 }
 

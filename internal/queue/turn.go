@@ -89,8 +89,8 @@ func (t *turn) endLoading() {
 
 // blockedFor returns how long budgets and pauses will hold the head back at least.
 func (t *turn) blockedFor() time.Duration {
-	wait, _ := t.pool.queue.Limiter.Estimate(t.plan.Line, t.plan.Claims, 1) // not knowing is as good as zero
-	return wait
+	outlook, _ := t.pool.queue.Limiter.Estimate(t.plan.Line, t.plan.Claims, 1) // not knowing is as good as zero
+	return outlook.Wait
 }
 
 // unseat asks a blocked head to give up its seat.
