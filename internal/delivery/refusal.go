@@ -26,7 +26,7 @@ var (
 	}
 )
 
-// disallowed is an error from Request.Allowed.
+// disallowed is why the policy that a reload has brought refuses a request.
 type disallowed struct{ error }
 
 // inDoubt adds to a failure what its caller most needs to know before trying again.

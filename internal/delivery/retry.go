@@ -12,10 +12,8 @@ import (
 )
 
 const (
-	// transientTries is how often a held request is tried against failures, unless the policy says.
-	transientTries = 3
-	// After this many throttles a request may itself be the cause, so it lets others probe first.
-	suspectThrottles = 3
+	transientTries = 3 // of a held request against failures, unless the policy says
+	freeThrottles  = 2 // after which a request rests before it joins the line again
 )
 
 // politeness keeps an API that states tiny waits from spinning the loop.
@@ -29,9 +27,12 @@ func (t *trip) next(a *Attempt) (end End, again bool) {
 	case policy.Throttled, policy.Exhausted:
 		// The API did no work, so any method may go again. The limiter has paused the key, and
 		// the request waits that out in its old place in line.
-		if t.throttles >= suspectThrottles {
-			wait := max(t.pause(v, t.throttles), politeness.Step(t.throttles-suspectThrottles+1, 1))
-			t.backoff = wait + min(wait/50, 50*time.Millisecond)
+		if n := t.throttles - freeThrottles; n > 0 {
+			t.backoff = politeness.Step(n, 1)
+		}
+		if t.Job != nil && t.throttles > freeThrottles {
+			// The limiter sees only the head of a job's line, so it is here that the next gets a turn.
+			t.backoff += t.pause(v, t.throttles)
 		}
 	case policy.Transient:
 		if a.Sent && !t.Plan.Repeatable && !v.Resend {

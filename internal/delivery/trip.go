@@ -122,6 +122,9 @@ func (t *trip) replan() error {
 			return disallowed{err}
 		}
 	}
+	if plan.Refusal != nil {
+		return disallowed{plan.Refusal}
+	}
 	t.Plan = plan
 	return nil
 }
