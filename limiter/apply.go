@@ -6,9 +6,9 @@ func (r *round) apply(rep *report) {
 	explained := o.Replied && r.hear(rep)
 	for i := range p.claims {
 		claim, c := &p.claims[i], r.cell(p.spots[i])
-		if o.Result == Accepted && (len(c.Meters)+len(c.Lessons) > 0 || c.Guess.known()) {
+		if o.Result == Accepted && (len(c.Meters)+len(c.Lessons) > 0 || c.Guess.Pace.known()) {
 			c.Latency.sample(r.storeTime(rep.written), r.storeTime(rep.at))
-			c.Guess.delay(p.admitted, r.storeTime(rep.at).sub(p.admitted)-c.Latency.Mean*9/8, r.view.Now)
+			r.delayLearned(p, c, r.storeTime(rep.at).sub(p.admitted)-c.Latency.Mean*9/8)
 		}
 		if rep.counts {
 			r.count(rep, claim, c)
@@ -26,7 +26,7 @@ func (r *round) apply(rep *report) {
 		case o.Result == Accepted || rep.kind == overdue:
 			r.passed(rep, c)
 		case o.Result == Throttled || o.Unsent:
-			c.Guess.untake()
+			r.untakeLearned(p, c)
 		}
 		if o.Result == Failed && claim.Role == Host {
 			r.failed(rep, c)
@@ -40,7 +40,7 @@ func (r *round) apply(rep *report) {
 // count turns a request's pending load into spending.
 func (r *round) count(rep *report, claim *Claim, c *cell) {
 	c.added = c.added.plus(Load{Pending: -claim.Cost, Unanswered: -1})
-	if rep.outcome.Unsent || len(c.Meters)+len(c.Lessons) == 0 {
+	if rep.outcome.Unsent || len(c.Meters) == 0 {
 		return
 	}
 	written, at := r.storeTime(rep.written), r.storeTime(rep.at)
@@ -51,9 +51,6 @@ func (r *round) count(rep *report, claim *Claim, c *cell) {
 		counted = max(counted, written.add(guard))
 	}
 	c.spend(counted, claim.Cost)
-	if rep.outcome.Result != Throttled {
-		r.drawing(rep.permit, c, func(l *Lesson, _ bool) { l.Model.spend(counted, 1) })
-	}
 }
 
 // passed takes in a request that was accepted, or is so slow that it passes for accepted.
@@ -63,7 +60,7 @@ func (r *round) passed(rep *report, c *cell) {
 		c.Gate.succeed(p.admitted)
 	}
 	if p.admitted > c.Gate.Since {
-		if c.Guess.active() && rep.at.sub(rep.written) > 2*c.Guess.Lag {
+		if c.Gate.Lag > 0 && rep.at.sub(rep.written) > 2*c.Gate.Lag {
 			c.Gate.Strikes = 0 // a throttle would have come by now, and the reply may not until after the next
 		}
 		c.Guess.passed(p.admitted, r.view.Now)
@@ -113,7 +110,7 @@ func (r *round) throttled(rep *report, explained bool) {
 			c = route
 		}
 	}
-	c.LastUsed = r.view.Now
+	c.LastUsed, c.Gate.Lag = r.view.Now, max(rep.at.sub(rep.written), 1)
 	if explained || o.Exhausted {
 		c.Gate.pause(CausePause, &o, p.admitted, r.storeTime(rep.at))
 		return
@@ -124,7 +121,7 @@ func (r *round) throttled(rep *report, explained bool) {
 		o.Backoff.Max = min(o.Backoff.Max, rep.outcome.Backoff.Base)
 	}
 	c.Gate.pause(CausePause, &o, p.admitted, r.storeTime(rep.at))
-	g.throttled(rep, c.Gate.Until)
+	g.throttled(rep)
 }
 
 func (r *round) role(p *Permit, role Role) *cell {

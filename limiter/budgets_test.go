@@ -28,7 +28,7 @@ func TestUnansweredRequestAgesOnceOverdueAndSlowWriteNotAtAll(t *testing.T) {
 	r.Run(30*time.Second - ms) // longer than a lease
 	first.Permit.Written()
 	r.Run(time.Minute)
-	r.wantAdmitted(second, 31*time.Second+longestPatience, 31*time.Second+longestPatience)
+	r.wantAdmitted(second, 31*time.Second+usualPatience, 31*time.Second+usualPatience)
 }
 
 func TestUnsentRequestSpendsNothing(t *testing.T) {

@@ -135,15 +135,20 @@ func (r *round) queueing(w *candidate) (longest block) {
 }
 
 func (r *round) take(w *candidate) {
-	w.ground, w.patience = told, longestPatience // a shared store may have had us try before
+	w.ground = told // a shared store may have had us try before
+	shortest, longest := usualPatience, usualPatience
 	for i := range w.claims {
 		claim, c := &w.claims[i], r.cell(w.spots[i])
 		r.takeLearned(&w.Permit, claim, c)
-		w.patience = min(w.patience, c.patience(r.view.Now))
+		patience := c.patience(claim.Role == Credential && !w.budgeted, r.view.Now)
+		shortest, longest = min(shortest, patience), max(longest, patience)
 		c.added, c.took = c.added.plus(Load{Pending: claim.Cost, Unanswered: 1, Awaited: 1, Open: 1}), true
 		if claim.needsState() || c.Gate.Releasing || c.Guess.active() {
 			c.LastUsed = r.view.Now
 		}
+	}
+	if w.patience = longest; shortest < usualPatience {
+		w.patience = shortest
 	}
 }
 

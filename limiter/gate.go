@@ -14,19 +14,22 @@ type Gate struct {
 	Stated       bool    // Until is the API's word, not our guess
 	Held         Instant // the end of an operator's pause
 
-	Strikes  int // pauses since the last success
-	Failures int // transient failures in a row
-	Suspect  Key // a route that is paused for long, while the rest of the credential is probed
+	Strikes  int           // pauses since the last success
+	Failures int           // transient failures in a row
+	Lag      time.Duration // how long the API took over its last throttle
+	Suspect  Key           // a route that is paused for long, while the rest of the credential is probed
 
 	Releasing bool  // Width follows a pause, and so binds requests with a budget too
 	Width     int64 // zero until it is needed
 	Regain    int64 // the Width at which the release ends
+	Answered  bool  // the API has given a final reply
 	Earned    int   // successes towards the next step of Width
 }
 
 const (
 	openingWidth    = 8
-	successesToGrow = 4 // doubling overshoots a limit by too much
+	successesToGrow = 4  // doubling overshoots a limit by too much
+	blindWidth      = 32 // the most that requests can earn by only passing for a success
 	releasedWidth   = 16
 	breakerFailures = 10
 )
@@ -76,6 +79,7 @@ func (g *Gate) widen(budgeted bool, admitted Instant, unanswered int64) {
 	case g.Releasing:
 		g.Width++
 		g.Releasing = g.Width < g.Regain || budgeted && g.Width < releasedWidth
+	case g.Width >= blindWidth && !g.Answered:
 	case 2*(unanswered+1) >= g.Width: // a trickle proves nothing about a burst
 		if g.Earned++; g.Earned == successesToGrow {
 			g.Width, g.Earned = g.Width+1, 0
@@ -83,9 +87,23 @@ func (g *Gate) widen(budgeted bool, admitted Instant, unanswered int64) {
 	}
 }
 
+// patience is how long the nth request may go unanswered before it passes for a success.
+func (g *Gate) patience(opening bool, n int64) time.Duration {
+	const steps = 8
+	switch {
+	case g.Releasing && g.Lag > 0:
+		return min(4*g.Lag, g.Lag*5/4+guard) // a refusal would have come by then
+	case opening:
+		// If a whole wave passed at once, the next would go at once, too soon for a refusal to stop any.
+		return usualPatience - (usualPatience-guard)*time.Duration((n-1)%steps)/(steps-1)
+	default:
+		return usualPatience
+	}
+}
+
 // succeed takes in a final reply.
 func (g *Gate) succeed(admitted Instant) {
-	g.Failures = 0
+	g.Failures, g.Answered = 0, true
 	if admitted > g.Since {
 		g.Strikes, g.Suspect = 0, ""
 	}

@@ -104,16 +104,70 @@ func TestRequestsThatAreAlwaysThrottledHoldUpNoOthers(t *testing.T) {
 	}
 }
 
-// Each throttle pauses for about a second, which alone costs a tenth of the time.
+// noisy returns how many requests get past an API that throttles one in so many at random.
+func noisy(t *testing.T, refusal Outcome, perSecond int64, oneIn int, seed uint64) int {
+	r, random := newRig(t), rand.New(rand.NewPCG(seed, 3))
+	return r.within(10*time.Minute, r.flood(budgetOf(perSecond), func(int) Outcome {
+		if random.IntN(oneIn) == 0 {
+			return refusal
+		}
+		return accepted
+	}))
+}
+
+// The pauses cost time whatever is learned, so the yardstick is a run that has only those.
 func TestRandomThrottlesDoNotCollapseThePace(t *testing.T) {
-	for oneIn, least := range map[int]int{100: 12000 * 3 / 4, 14: 12000 / 2} {
-		for seed := range uint64(3) {
-			r, random := newRig(t), rand.New(rand.NewPCG(seed, 3))
-			f := r.flood(budgetOf(10), func(int) Outcome { return unless(random.IntN(oneIn) == 0) })
-			if n := r.within(20*time.Minute, f); n < least {
-				t.Errorf("one in %d, seed %d: %d of a possible 12000 went, and Status shows %+v", oneIn, seed, n, r.learned())
+	for i, oneIn := range []int{6, 14, 30, 100, 300} {
+		for j, refusal := range []Outcome{bare, retryAfter(time.Second)} {
+			perSecond, seed := []int64{1, 10}[(i+j)%2], uint64(i)
+			got := noisy(t, refusal, perSecond, oneIn, seed)
+			refusal.Exhausted = true // which teaches nothing
+			if best := noisy(t, refusal, perSecond, oneIn, seed); got < best*3/4 {
+				t.Errorf("one in %d at %d/s (stated: %v): %d of a possible %d went", oneIn, perSecond, refusal.Stated, got, best)
 			}
 		}
+	}
+}
+
+func TestLimitIsFoundAfterRandomThrottles(t *testing.T) {
+	r, random := newRig(t), rand.New(rand.NewPCG(1, 3))
+	var limit mockapi.Limit
+	f := r.flood(budgetOf(10), func(int) Outcome {
+		if limit == nil {
+			return unless(random.IntN(30) == 0)
+		}
+		return unless(!limit.Arrive(r.Now()).OK)
+	})
+	if r.Run(5 * time.Minute); len(r.learned()) > 0 {
+		t.Fatalf("random throttles left %+v", r.learned())
+	}
+	limit = mockapi.Bucket(60, time.Minute, 60)
+	r.Run(2 * time.Minute)
+	refused := f.refused
+	if got := r.within(20*time.Minute, f); got < 1200*85/100 || f.refused-refused > got/20 {
+		t.Errorf("%d of a possible 1200 went, with %d 429s", got, f.refused-refused)
+	}
+}
+
+func TestTwoStraysDelaySteadyTrafficByNoMoreThanTheirPause(t *testing.T) {
+	const pause = 4 * time.Second
+	r := newRig(t)
+	for i := range 600 {
+		asked, longest := r.Now(), pause+time.Second
+		if i >= 500 {
+			longest = 0
+		}
+		r.ask(Ticket{Claims: usual("c", "r")}, time.Hour).then = func(c *call) {
+			if waited := r.Now().Sub(asked); waited > longest {
+				t.Fatalf("request %d waited %v", i, waited)
+			}
+			if i == 20 || i == 140 {
+				c.reply(retryAfter(pause))
+			} else {
+				c.reply(accepted)
+			}
+		}
+		r.Run(666 * ms)
 	}
 }
 
@@ -129,9 +183,9 @@ func TestStallsNeitherBreakABudgetNorHalveAGuess(t *testing.T) {
 }
 
 func TestSlowRefusalDoesNotDoubleTheGuessedWindow(t *testing.T) {
-	for _, latency := range []time.Duration{300 * ms, 350 * ms, 450 * ms} {
+	for _, latency := range []time.Duration{300 * ms, 450 * ms, 600 * ms, 800 * ms, 950 * ms} {
 		s := scenario{kind: apiKind{slowNo: true}, limit: 20, window: time.Second, latency: latency, tells: byRetryAfter}
-		if saw := s.run(t); saw.delivered < 400*3/5 { // twice the window gives half
+		if saw := s.run(t); saw.delivered < 400*7/10 { // twice the window gives half
 			t.Errorf("at %v, of a possible 400 the API saw %+v", latency, saw)
 		}
 	}

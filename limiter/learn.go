@@ -34,7 +34,7 @@ func (r *round) checkLessons(p *Permit, c *cell) (worst block) {
 // takeLearned counts an admission against what has been learned about c.
 func (r *round) takeLearned(p *Permit, claim *Claim, c *cell) {
 	r.drawing(p, c, func(l *Lesson, stranger bool) {
-		p.ground = max(p.ground, l.take(stranger, c.load(), r.view.Now))
+		p.ground = max(p.ground, l.take(stranger, r.view.Now))
 	})
 	if claim.Role == Credential {
 		p.countedBefore, p.acceptedBefore = c.Admitted-c.load().Unanswered, c.Guess.History.Accepted
@@ -45,12 +45,29 @@ func (r *round) takeLearned(p *Permit, claim *Claim, c *cell) {
 	}
 }
 
+// untakeLearned undoes takeLearned for a request that the API did not count.
+func (r *round) untakeLearned(p *Permit, c *cell) {
+	r.drawing(p, c, func(l *Lesson, _ bool) { l.Model.Meter.refund(l.Model.counted(p.admitted), 1, r.view.Now) })
+	c.Guess.History.remove(p.admitted)
+}
+
+// delayLearned takes in a reply that was late by so much. The API may have counted it that much later.
+func (r *round) delayLearned(p *Permit, c *cell, late time.Duration) {
+	if late <= 0 {
+		return
+	}
+	r.drawing(p, c, func(l *Lesson, _ bool) { l.Model.Meter.delay(l.Model.counted(p.admitted), late, r.view.Now) })
+	if g := &c.Guess; p.admitted >= g.Recovered {
+		g.Pace.Meter.delay(g.Pace.aged(p.admitted), late, r.view.Now)
+	}
+}
+
 // paced reports whether what has been learned spaces out a request.
 func (r *round) paced(p *Permit) (paced bool) {
 	for _, s := range p.spots {
 		c := r.cell(s)
 		r.drawing(p, c, func(l *Lesson, _ bool) { paced = paced || l.Counts && l.Left == 0 })
-		paced = paced || c.Guess.known()
+		paced = paced || c.Guess.Pace.known()
 	}
 	return paced
 }
@@ -61,7 +78,7 @@ func (r *round) paced(p *Permit) (paced bool) {
 func (r *round) guessFor(p *Permit, c *cell) *Guess {
 	credential, route := r.role(p, Credential), r.role(p, Route)
 	switch {
-	case c == credential && route != nil && route.Guess.known() && !c.Guess.known():
+	case c == credential && route != nil && route.Guess.Pace.known() && !c.Guess.Pace.known():
 		return &route.Guess
 	case c != credential && credential != nil && !c.Guess.active():
 		c.Guess = Guess{History: credential.Guess.History}
@@ -87,7 +104,7 @@ func (r *round) hear(rep *report) (spent bool) {
 	h := &hearing{
 		admitted: p.admitted, counted: r.storeTime(min(rep.at, rep.written.add(guard))), replied: r.storeTime(rep.at),
 		overlap: max(0, credential.Admitted-p.countedBefore-1), throttled: rep.outcome.Result == Throttled,
-		unanswered: credential.load().Unanswered, accepted: p.acceptedBefore, ground: p.ground,
+		accepted: p.acceptedBefore, history: &credential.Guess.History, ground: p.ground,
 	}
 	for _, s := range p.spots {
 		for i, c := 0, r.cell(s); i < len(c.Lessons); i++ {
@@ -142,7 +159,7 @@ func (s *State) forgetStale(now Instant) {
 			s.Lessons[i].Model.Meter.expire(now)
 		}
 	}
-	if s.Guess.Model.expire(now); s.Guess.active() && s.Guess.expires() <= now {
+	if s.Guess.Pace.Meter.expire(now); s.Guess.active() && s.Guess.expires() <= now {
 		s.Guess = Guess{}
 	}
 }
@@ -152,7 +169,7 @@ func (s *State) learnedUntil() (last Instant) {
 	for i := range s.Lessons {
 		last = max(last, s.Lessons[i].expires())
 	}
-	if s.Guess.known() || s.Guess.Wall.Last != 0 {
+	if s.Guess.Pace.known() || s.Guess.Wall.standing() || s.Guess.Trial.on() {
 		last = max(last, s.Guess.expires())
 	}
 	return max(last, s.DrawsUntil)
@@ -167,9 +184,9 @@ func (s *State) learnedStatus(now Instant) (all []BudgetStatus) {
 		}
 		all = append(all, b)
 	}
-	if g := &s.Guess; g.known() {
-		b := g.Model.Budget.status(g.Model.Total)
-		b.Budget, b.Learned = g.name(), "throttles"
+	if p := &s.Guess.Pace; p.known() {
+		b := p.Meter.Budget.status(p.Meter.Total)
+		b.Budget, b.Learned = p.String(), "throttles"
 		all = append(all, b)
 	}
 	return all

@@ -62,8 +62,8 @@ func (q *Quota) id() string {
 type hearing struct {
 	admitted, counted, replied Instant
 	overlap                    int64 // our requests that the API may have counted after this one
-	unanswered                 int64 // those of them that have yet to reach a model
 	accepted                   int64 // our requests that it had accepted before this one
+	history                    *History
 	ground                     ground
 	throttled                  bool
 }
@@ -79,27 +79,30 @@ func (l *Lesson) hear(q *Quota, h *hearing, now Instant) {
 	if !h.throttled {
 		l.Lag = h.replied.sub(h.admitted)
 	}
-	modelled := l.Model.known()
+	modelled, longest := l.Model.known(), l.Model.Longest
 	if l.Model.describe(q, l.Cost); l.Counts {
 		remaining := int64(float64(q.Remaining) / l.Cost)
 		l.test(h, remaining, now)
 		l.count(q, h, remaining)
 	}
-	if l.Model.refit(now); !modelled {
+	if l.Model.refit(now); !modelled || l.Model.Longest > longest {
 		l.catchUp(q, h, now)
 	}
 }
 
-// catchUp enters in a new model what was spent before there was one. It counts until the reset.
+// catchUp fills a model that is new, or whose window has grown, with all that was sent in the last
+// window, and whatever else the reply tells of, which counts until its reset.
 func (l *Lesson) catchUp(q *Quota, h *hearing, now Instant) {
-	missed := h.overlap - h.unanswered + 1
+	const parts = 32
+	m, window := &l.Model, l.Model.window()
+	m.Meter = Meter{Budget: m.Meter.Budget}
+	for end := now; end > now.add(-window); end = end.add(-window/parts - 1) {
+		m.spend(m.counted(end), h.history.between(end.add(-window/parts), end))
+	}
 	if l.Counts {
-		missed = max(missed, l.Model.Size-int64(float64(q.Remaining)/l.Cost))
+		others := m.Size - int64(float64(q.Remaining)/l.Cost) - h.history.between(h.admitted.add(-window), h.counted)
+		m.spend(min(now, h.counted.add(cmp.Or(q.Reset, window)-window)), max(0, others))
 	}
-	if q.Reset > 0 {
-		now = min(now, h.counted.add(q.Reset-l.Model.window()))
-	}
-	l.Model.spend(now, min(l.Model.Size, max(0, missed)))
 }
 
 // test holds the model against a reply.
@@ -155,7 +158,7 @@ func (l *Lesson) check(stranger bool, load Load, now Instant) block {
 	if l.Left > 0 || !l.Counts && !l.Model.known() {
 		return block{}
 	}
-	until := min(l.venture(load, now), l.ask(load, now), l.expires())
+	until := min(l.venture(now), l.ask(load, now), l.expires())
 	if until <= now || stranger && !l.Probed && until.sub(now) > probeAfter {
 		return block{}
 	}
@@ -166,14 +169,11 @@ func (l *Lesson) check(stranger bool, load Load, now Instant) block {
 }
 
 // venture returns when the model allows a request.
-func (l *Lesson) venture(load Load, now Instant) Instant {
+func (l *Lesson) venture(now Instant) Instant {
 	if !l.Model.known() || l.Model.measuring() {
 		return never
 	}
-	at := now
-	if !l.Model.Refills {
-		at = l.Model.Meter.earliest(now, load.Unanswered, 1)
-	}
+	at := l.Model.Meter.earliest(now, 0, 1)
 	if l.Counts {
 		at = max(at, l.Soonest, l.Taken.add(l.Model.Meter.Budget.refill(1)))
 	}
@@ -195,13 +195,15 @@ func (l *Lesson) ask(load Load, now Instant) Instant {
 }
 
 // take counts an admission.
-func (l *Lesson) take(stranger bool, load Load, now Instant) (on ground) {
+func (l *Lesson) take(stranger bool, now Instant) (on ground) {
 	if l.Left == 0 {
-		if l.Probed, on = l.Probed || stranger, asking; l.venture(load, now) <= now {
+		if l.Probed, on = l.Probed || stranger, asking; l.venture(now) <= now {
 			on = ventured
+			l.Model.Ventures++
 		}
 	}
 	l.Left, l.Taken = max(0, l.Left-1), now
+	l.Model.spend(l.Model.counted(now), 1)
 	return on
 }
 

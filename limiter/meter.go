@@ -46,6 +46,9 @@ func (b Budget) refill(amount int64) time.Duration {
 	return scale(b.Window, float64(amount)/float64(b.Limit))
 }
 
+// rate is how much the budget earns in a second.
+func (b Budget) rate() float64 { return float64(b.Limit) / max(b.Window, 1).Seconds() }
+
 // span is how long the budget takes to go from spent to whole.
 func (b Budget) span() time.Duration {
 	if b.Kind == Concurrency {
@@ -99,6 +102,14 @@ func (m *Meter) refund(counted Instant, amount int64, now Instant) {
 			m.Total -= part
 			amount -= part
 		}
+	}
+}
+
+// delay moves one request that was spent at a time to later, by a quarter of the window at most.
+func (m *Meter) delay(counted Instant, by time.Duration, now Instant) {
+	if m.Budget.expiry(counted) > now {
+		m.refund(counted, 1, now)
+		m.spend(counted.add(min(by, m.Budget.Window/4)), 1)
 	}
 }
 

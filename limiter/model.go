@@ -10,23 +10,25 @@ type Model struct {
 
 	Size    int64   // of the API's limit, in requests
 	Reserve float64 // the share of it that is left to others, who have been seen to spend it too
+	Jittery bool    // requests have been seen to bunch up on their way
 
 	// Where the API does not state its window, the longest reset stands for it, until a throttle
 	// shows that resets mean something else. From then on the refill is measured as well.
-	Stated  time.Duration
-	Longest time.Duration
-	Empty   Mark    // when the limit was spent, if the refill is being measured
-	Refill  float64 // the most per second that it has surely regained since
+	Stated   time.Duration
+	Longest  time.Duration
+	Ventures int64   // so far; a throttle that comes after a window of them shows no such thing
+	Empty    Mark    // when the limit was spent, if the refill is being measured
+	Refill   float64 // the most per second that it has surely regained since
 
 	// Ventures that keep finding the limit whole could go faster, until a throttle says otherwise.
-	Whole   int  // how many in a row have
-	Refills bool // it is a bucket, which needs only the even pace
-	Hurries int  // how often a window that is not stated has been shortened
+	Whole   int // how many in a row have
+	Hurries int // how often a window that is not stated has been shortened
 	Settled bool
 }
 
 const (
 	wholeEnough = 3
+	leastMargin = 33 * time.Millisecond
 	maxHurries  = 6
 	maxReserve  = 0.9
 	reserveStep = 0.1 // of what is left to Sluice, for each throttle
@@ -82,8 +84,6 @@ func (m *Model) observe(h *hearing, remaining int64, fresh bool) (quickened bool
 	switch {
 	case m.Whole < wholeEnough:
 		return false
-	case !m.Refills && h.replied > h.counted: // the guard on slow replies is what holds it back
-		m.Refills = true
 	case m.Stated == 0 && m.Hurries < maxHurries && (m.Refill > 0 || m.Longest <= time.Second):
 		m.Hurries++ // a measured refill errs low, and a reset of one second stands for any shorter time
 	default:
@@ -98,10 +98,10 @@ func (m *Model) doubt(h *hearing) {
 	switch {
 	case h.ground == ventured && m.Hurries > 0:
 		m.Hurries, m.Settled = m.Hurries-1, true
-	case h.ground == ventured && m.Stated == 0 && m.Empty.At == 0:
+	case h.ground == ventured && m.Stated == 0 && m.Empty.At == 0 && m.Ventures < max(m.Size, 2*few):
 		m.Empty = Mark{At: h.admitted, Accepted: h.accepted}
-	case h.ground == ventured && m.Refills:
-		m.Refills, m.Settled = false, true
+	case h.ground == ventured && m.counted(0) < Instant(guard):
+		m.Jittery = true
 	default:
 		m.Refill *= 1 - reserveStep
 		m.Reserve = min(maxReserve, m.Reserve+(1-m.Reserve)*reserveStep)
@@ -127,6 +127,15 @@ func (m *Model) refit(now Instant) {
 		m.Meter = m.Meter.rebudget(b, now)
 	}
 	m.Meter.Budget = b
+}
+
+// counted returns when the API is taken to count a request that is admitted at a time. Ventures go
+// evenly, so they can do with less than the guard where that would cost much of the window.
+func (m *Model) counted(admitted Instant) Instant {
+	if m.Jittery {
+		return admitted.add(guard)
+	}
+	return admitted.add(min(guard, max(leastMargin, m.Meter.Budget.Window/100)))
 }
 
 func (m *Model) spend(counted Instant, requests int64) {

@@ -37,6 +37,26 @@ func TestLongPollsBlockNothing(t *testing.T) {
 	r.wantAdmitted(calls[8], time.Second, time.Second)
 }
 
+func TestSlowRepliesOpenAKeyEvenlyAndOnlySoFar(t *testing.T) {
+	r, perMoment := newRig(t), map[time.Duration]int{}
+	for range 2000 {
+		r.ask(Ticket{Claims: usual("c", "r")}, time.Hour).then = func(c *call) {
+			c.Permit.Written()
+			perMoment[c.at]++
+		}
+	}
+	r.Run(20 * time.Second)
+	sent := 0
+	for at, n := range perMoment {
+		if sent += n; n > openingWidth {
+			t.Errorf("%d went at %v", n, at)
+		}
+	}
+	if sent < 20*20 || sent > 20*2*blindWidth {
+		t.Errorf("%d went without a reply", sent)
+	}
+}
+
 func TestOpeningRefusesNobody(t *testing.T) {
 	for _, hold := range []time.Duration{0, 100 * ms} {
 		r := newRig(t)

@@ -78,7 +78,7 @@ const (
 	done
 )
 
-const longestPatience = time.Second
+const usualPatience = time.Second
 
 // Written says that the whole request is on its way. If no reply follows soon, the request begins
 // to age and passes for a success, so that long polls and nested calls block nothing.

@@ -55,7 +55,12 @@ func (c clue) target() score {
 	return score{0.05, 0.85}
 }
 
-// bound is what a scenario must achieve once its blind refusals, which no learning can avoid, are
+// plain reports whether a scenario is one of those that must meet the targets outright.
+func (s scenario) plain() bool {
+	return slices.Contains(plainKinds, s.kind) && slices.Contains(plainSizes, size{s.limit, s.window})
+}
+
+// bound is what any other must achieve once its blind refusals, which no learning can avoid, are
 // left out. It is the target, except where docs/learning.md says why that is missed.
 func (s scenario) bound() score {
 	b := s.tells.target()
@@ -68,10 +73,8 @@ func (s scenario) bound() score {
 		}
 	}
 	_, budget := s.api()
-	allow(s.window <= 2*time.Second, score{0.01, 0.93}, score{0.05, 0.70})
-	allow(s.latency >= s.window, score{0.01, 0.70}, b)
+	allow(s.window <= 2*time.Second || s.latency >= s.window || s.kind.untilFull, score{0.01, 0.93}, b)
 	allow(s.limit < 10, score{0.03, 0.95}, score{0.11, 0.85})
-	allow(s.kind.untilFull, score{0.01, 0.93}, b)
 	allow(s.kind.burst > 0 && s.tells == byHeaders && s.latency >= budget.span(), score{0.03, 0.55}, b)
 	allow(s.kind.burst > 0 && budget.span() < 2*time.Second && s.tells != byPolicy, score{0.03, 0.20}, score{0.08, 0.40})
 	allow(s.kind.others > 0, score{0.06, 0.35}, score{0.08, 0.50})
@@ -96,10 +99,14 @@ func (s scenario) measure(t *testing.T, seeds uint64) (scores []score) {
 	for _, tells := range clues {
 		saw := total(tells)
 		sent, served := saw.delivered+saw.refused, saw.delivered/best.delivered
-		if got := (score{(saw.refused - saw.blind) / sent, served}); !got.meets(s.bound()) {
-			t.Errorf("%v, by %s: got %.3f, want %v", s, tells, got, s.bound())
-		}
 		scores = append(scores, score{saw.refused / sent, served})
+		got, want := score{(saw.refused - saw.blind) / sent, served}, s.bound()
+		if s.plain() {
+			got, want = scores[len(scores)-1], tells.target()
+		}
+		if !got.meets(want) {
+			t.Errorf("%v, by %s: got %.3f, want %v", s, tells, got, want)
+		}
 	}
 	return scores
 }
@@ -120,25 +127,28 @@ func TestLearningSimulation(t *testing.T) {
 			t.Parallel()
 			var plain, odd strings.Builder
 			for j, size := range slices.Concat(plainSizes, oddSizes) {
-				isPlain := i < len(plainKinds) && j < len(plainSizes)
 				s := scenario{kind: kind, limit: size.limit, window: size.window, latency: latencies[(i+j)%len(latencies)]}
 				if !*full {
-					if size.limit < 100 && (isPlain || i%2 == j%2) {
-						s.measure(t, 2)
+					if size.limit < 100 && (s.plain() || i%2 == j%2) {
+						s.measure(t, 4)
 					}
 					continue
 				}
+				seeds := uint64(5)
+				if s.plain() {
+					seeds = 10
+				}
 				worst := slices.Repeat([]score{{0, 9}}, len(clues))
 				for _, s.latency = range latencies {
-					scores := s.measure(t, 5)
+					scores := s.measure(t, seeds)
 					for k, got := range scores {
 						worst[k] = score{max(worst[k].refused, got.refused), min(worst[k].served, got.served)}
 					}
-					if isPlain {
+					if s.plain() {
 						plain.WriteString(tableRow(s.String(), scores))
 					}
 				}
-				if !isPlain {
+				if !s.plain() {
 					odd.WriteString(tableRow(fmt.Sprint(kind.name, " | ", rate(int64(s.limit), s.window)), worst))
 				}
 			}

@@ -134,11 +134,8 @@ func (s *State) afford(load Load, amount int64, now Instant) (worst block) {
 
 // patience is how long to wait for a reply before a request begins to age and passes for a success.
 // The longer that is, the more is known of when the API counted it.
-func (s *State) patience(now Instant) time.Duration {
-	patience := longestPatience
-	if s.Gate.Releasing && s.Guess.active() {
-		patience = 4 * s.Guess.Lag // a refusal would have come by then
-	}
+func (s *State) patience(opening bool, now Instant) time.Duration {
+	patience := s.Gate.patience(opening, s.Admitted)
 	if s.Latency.usual(now) > guard { // waiting would only starve a short budget
 		for i := range s.Meters {
 			patience = min(patience, s.Meters[i].Budget.span())

@@ -1,0 +1,106 @@
+package limiter
+
+import (
+	"cmp"
+	"time"
+)
+
+// A finding is what a wall has shown, once a request gets through again.
+type finding struct {
+	stood   Instant       // the latest moment at which the API is known to have had no room
+	window  Budget        // the fullest that ended then
+	given   int64         // what the API accepted since the wall before
+	took    time.Duration // and in what time
+	lasted  time.Duration // from the first throttle until one got through
+	victims int
+	pressed bool
+	crowded bool // it is about the pace, beyond doubt
+}
+
+const (
+	below   = 0.95 // of the rate at a wall
+	few     = 10
+	maxCuts = 4 // which take the pace to less than half
+)
+
+// find sums up the wall, given the admission that ends it.
+func (g *Guess) find(admitted Instant) finding {
+	w, h := &g.Wall, &g.History
+	stood := min(w.Stood, admitted-1)
+	return finding{
+		stood: stood, window: h.fullest(stood), given: h.between(g.Recovered, stood), took: stood.sub(g.Stood),
+		lasted: admitted.sub(w.First), victims: w.Victims, pressed: w.Pressed, crowded: w.Victims >= crowd && int64(w.Victims) > h.between(w.First, w.Last),
+	}
+}
+
+// first returns a first pace, and by what share the limit may be above it.
+func (f *finding) first() (rate, gap float64) {
+	switch rate = f.window.rate(); {
+	case f.window.Window == time.Second && f.window.Limit < few:
+		return below * rate, 1 // so small a burst may have come back long before the pause was over
+	case f.victims <= 1:
+		return rate, closeEnough // the throttles may have been strays, so nothing is given up yet
+	default:
+		return below * rate, 0
+	}
+}
+
+// revise returns the pace to follow one that has met a wall, and by what share the limit may be above it.
+func (g *Guess) revise(f *finding) (rate, gap float64) {
+	failed := g.Pace.rate()
+	most, gave := g.measure(f, failed)
+	rate = below * most
+	switch {
+	case g.Held > 0 && failed >= g.Failed: // a limit stays where it was
+		rate, g.Cuts = min(rate, g.Held), 0
+	case g.Cuts > 1 && f.given > g.Calmest*3/2: // slowing down is having its effect
+		rate = min(rate, cmp.Or(g.Held, rate))
+	case gave > failed/2: // a pace that is further off is only being corrected
+		rate = min(rate, failed*(1-(1-below)*float64(int(1)<<g.Cuts)))
+		g.Cuts++
+	}
+	if g.Failed, g.Calmest = failed, max(g.Calmest, f.given); g.Cuts == 0 {
+		g.Calmest = 0
+	}
+	return rate, most/rate - 1
+}
+
+// measure returns the most that the limit can be after a wall, and about what the API gave.
+func (g *Guess) measure(f *finding, failed float64) (most, gave float64) {
+	if !f.pressed && !f.crowded { // light traffic says nothing of a limit
+		g.Drain = Drain{}
+		return failed, failed
+	}
+	if f.given > max(1, g.Size/2) {
+		g.Drain = Drain{}
+		if most = min(failed, f.window.rate()); most < failed/2 || g.Size < few {
+			g.Size = max(g.Size, f.window.Limit)
+		}
+		return most, most
+	}
+	if g.Drain.add(f); g.Drain.telling() || f.crowded {
+		return min(failed, g.Drain.rate()), g.Drain.rate()
+	}
+	return failed, g.Drain.rate()
+}
+
+// A Drain is a series of walls that each came long before a window's worth was accepted, as at a
+// bucket that has run empty. What the API accepts from the first to the last is then its refill.
+type Drain struct {
+	_     struct{} `cbor:",toarray"`
+	Walls int
+	Given int64
+	Took  time.Duration
+}
+
+func (d *Drain) add(f *finding) {
+	d.Walls, d.Given, d.Took = d.Walls+1, d.Given+f.given, d.Took+f.took
+}
+
+// telling reports whether the series is too long to be chance.
+func (d *Drain) telling() bool { return d.Walls >= 3 || d.Walls == 2 && d.Given >= 20 }
+
+// step is how long the bucket takes over one request. It was half way to the next at the last wall.
+func (d *Drain) step() time.Duration { return scale(d.Took, 1/(float64(d.Given)+0.5)) }
+
+func (d *Drain) rate() float64 { return 1 / max(d.step(), 1).Seconds() }
