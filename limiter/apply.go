@@ -6,9 +6,11 @@ func (r *round) apply(rep *report) {
 	explained := o.Replied && r.hear(rep)
 	for i := range p.claims {
 		claim, c := &p.claims[i], r.cell(p.spots[i])
-		if o.Result == Accepted && (len(c.Meters)+len(c.Lessons) > 0 || c.Guess.Pace.known()) {
+		if o.Result == Accepted && (len(c.Meters)+len(c.Lessons) > 0 || claim.Role == Credential || c.Guess.active()) {
 			c.Latency.sample(r.storeTime(rep.written), r.storeTime(rep.at))
-			r.delayLearned(p, c, r.storeTime(rep.at).sub(p.admitted)-c.Latency.Mean*9/8)
+		}
+		if rep.kind != done {
+			r.recount(rep, claim, c)
 		}
 		if rep.counts {
 			r.count(rep, claim, c)
@@ -22,11 +24,8 @@ func (r *round) apply(rep *report) {
 		case replied:
 			c.added.Awaited--
 		}
-		switch {
-		case o.Result == Accepted || rep.kind == overdue:
+		if o.Result == Accepted || rep.kind == overdue {
 			r.passed(rep, c)
-		case o.Result == Throttled || o.Unsent:
-			r.untakeLearned(p, c)
 		}
 		if o.Result == Failed && claim.Role == Host {
 			r.failed(rep, c)
@@ -46,7 +45,7 @@ func (r *round) count(rep *report, claim *Claim, c *cell) {
 	written, at := r.storeTime(rep.written), r.storeTime(rep.at)
 	counted := c.Latency.latest(written, at)
 	if rep.outcome.Result == Accepted {
-		counted = min(counted, at.add(-c.Latency.credit(written)))
+		counted = c.Latency.counted(written, at)
 	} else if !rep.outcome.Replied {
 		counted = max(counted, written.add(guard))
 	}
@@ -63,7 +62,7 @@ func (r *round) passed(rep *report, c *cell) {
 		if c.Gate.Lag > 0 && rep.at.sub(rep.written) > 2*c.Gate.Lag {
 			c.Gate.Strikes = 0 // a throttle would have come by now, and the reply may not until after the next
 		}
-		c.Guess.passed(p.admitted, r.view.Now)
+		c.Guess.passed(r.sent(rep), c.Latency.stall(), r.view.Now)
 	}
 	if rep.counts {
 		c.Gate.widen(p.budgeted, p.admitted, c.load().Unanswered)
@@ -121,7 +120,7 @@ func (r *round) throttled(rep *report, explained bool) {
 		o.Backoff.Max = min(o.Backoff.Max, rep.outcome.Backoff.Base)
 	}
 	c.Gate.pause(CausePause, &o, p.admitted, r.storeTime(rep.at))
-	g.throttled(rep)
+	g.throttled(rep, r.sent(rep))
 }
 
 func (r *round) role(p *Permit, role Role) *cell {

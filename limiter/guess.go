@@ -1,7 +1,6 @@
 package limiter
 
 import (
-	"cmp"
 	"math"
 	"time"
 )
@@ -18,7 +17,7 @@ type Guess struct {
 	History   History // since the pace was last set
 	Wall      Wall
 	Stood     Instant // that of the last wall
-	Recovered Instant // the admission that ended it
+	Recovered Instant // when the request that ended it was sent
 	Victims   int     // different requests that have been throttled
 	Stray     Budget  // the window of a first wall, if it had only one
 
@@ -83,18 +82,17 @@ func (g *Guess) rise(now Instant) {
 func (g *Guess) round() int64 { return max(g.Size, int64(max(5, min(20, 1/g.Growth)))) }
 
 // throttled takes in a throttle that no header explains.
-func (g *Guess) throttled(rep *report) {
+func (g *Guess) throttled(rep *report, sent Instant) {
 	const enoughOthers = 3 // at an empty bucket, one gets through for each that does not
-	admitted := rep.permit.admitted
 	switch {
-	case admitted < g.Recovered:
+	case sent < g.Recovered:
 	case rep.singledOut && g.History.between(g.Recovered, never) >= enoughOthers:
 		if g.Victims < crowd {
 			g.Pace = Pace{} // the walls were this request's alone
 		}
 	default:
 		first := rep.outcome.Throttles <= 1
-		if g.Wall.add(admitted, &rep.outcome, g.Pace.pressed(admitted)); first {
+		if g.Wall.add(sent, &rep.outcome, g.Pace.pressed(sent)); first {
 			g.Wall.Victims++
 			g.Victims++
 		}
@@ -115,19 +113,19 @@ func (g *Guess) probing(b Backoff, strikes int) Backoff {
 }
 
 // passed takes in a request that got through, and learns from the wall if it ends one.
-func (g *Guess) passed(admitted, now Instant) {
-	if !g.Wall.standing() || admitted <= g.Wall.Last {
+func (g *Guess) passed(sent Instant, stall time.Duration, now Instant) {
+	if !g.Wall.standing() || sent <= g.Wall.Last {
 		return
 	}
-	f := g.find(admitted)
-	g.Wall, g.Stood, g.Recovered = Wall{}, f.stood, admitted
+	f := g.find(sent, stall)
+	g.Wall, g.Stood, g.Recovered = Wall{}, f.stood, sent
 	if f.crowded {
 		g.Cuts = 0
 	}
 	switch {
 	case g.Trial.on():
 		if g.Trial = g.Trial.after(&f, g.Failed); !g.Trial.on() {
-			g.settle(below*min(g.Failed, cmp.Or(f.window.rate(), g.Failed)), closeEnough, &f, now)
+			g.settle(below*max(g.Failed, float64(f.given)/f.took.Seconds()), closeEnough, &f, now)
 		}
 	case f.window.Limit == 0:
 	case g.Victims == 1: // one stray throttle teaches nothing

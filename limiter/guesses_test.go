@@ -182,6 +182,26 @@ func TestStallsNeitherBreakABudgetNorHalveAGuess(t *testing.T) {
 	}
 }
 
+func TestTimeSpentConnectingMisleadsNoLearning(t *testing.T) {
+	for seed := range uint64(10) {
+		for _, tells := range clues {
+			s := scenario{kind: apiKind{connects: true}, limit: 20, window: time.Second, latency: 20 * ms, tells: tells, seed: seed}
+			if saw := s.run(t); saw.delivered < 400*0.85 || tells.headers() && saw.refused > 0 {
+				t.Errorf("by %s, seed %d: of a possible 400 the API saw %+v", tells, seed, saw)
+			}
+		}
+	}
+}
+
+func TestSlowStartDoesNotHalveAGuess(t *testing.T) {
+	for seed := range uint64(20) {
+		s := scenario{kind: apiKind{cold: true}, limit: 20, window: time.Second, latency: 20 * ms, tells: clues[2+seed%2], seed: seed}
+		if saw := s.run(t); saw.delivered < 400*0.8 {
+			t.Errorf("by %s, seed %d: of a possible 400 the API saw %+v", s.tells, seed, saw)
+		}
+	}
+}
+
 func TestSlowRefusalDoesNotDoubleTheGuessedWindow(t *testing.T) {
 	for _, latency := range []time.Duration{300 * ms, 450 * ms, 600 * ms, 800 * ms, 950 * ms} {
 		s := scenario{kind: apiKind{slowNo: true}, limit: 20, window: time.Second, latency: latency, tells: byRetryAfter}

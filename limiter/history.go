@@ -6,92 +6,113 @@ import (
 	"time"
 )
 
-// A History is when the requests that an API has accepted were sent. It keeps the corners of their
-// count over time, such as the start and end of a burst, and takes the pace between two as even.
+// A History is when the requests that an API has accepted were sent. To stay small it merges those
+// that went at much the same pace, so it is sharp at the start and end of a burst.
 type History struct {
-	_        struct{} `cbor:",toarray"`
-	Accepted int64    // ever
-	Marks    []Mark
+	_         struct{} `cbor:",toarray"`
+	Accepted  int64    // ever
+	Stretches []Stretch
 }
 
-// A Mark is how many had been accepted before a request that was sent at a time.
-type Mark struct {
+// A Stretch is a number of requests that are taken to be evenly spread from one time to another.
+type Stretch struct {
 	_        struct{} `cbor:",toarray"`
-	At       Instant
-	Accepted int64
+	From, To Instant
+	Count    int64
 }
 
-const maxMarks = 16
+const maxStretches = 12
+
+// before returns how many of the stretch were sent before a time.
+func (s Stretch) before(t Instant) int64 {
+	switch {
+	case t <= s.From:
+		return 0
+	case t > s.To:
+		return s.Count
+	}
+	return min(s.Count, 1+int64(float64(s.Count-1)*float64(t-1-s.From)/float64(s.To-s.From)))
+}
+
+// find returns the index of the stretch that has a time in it, or else of the first after it.
+func (h *History) find(t Instant) (i int, found bool) {
+	for i = len(h.Stretches); i > 0 && h.Stretches[i-1].To >= t; {
+		i--
+	}
+	return i, i < len(h.Stretches) && h.Stretches[i].From <= t
+}
 
 // add counts a request, which is taken to be accepted until it is removed.
-func (h *History) add(now Instant) {
-	if len(h.Marks) == maxMarks {
-		i := h.flattest(now)
-		h.Marks = slices.Delete(h.Marks, i, i+1)
-	}
-	h.Marks = append(h.Marks, Mark{At: now, Accepted: h.Accepted})
+func (h *History) add(sent Instant) {
 	h.Accepted++
-}
-
-// flattest returns the mark that bends the count least, for how long ago it was.
-func (h *History) flattest(now Instant) (index int) {
-	least := math.Inf(1)
-	for i := 1; i < len(h.Marks)-1; i++ {
-		a, b, c := h.Marks[i-1], h.Marks[i], h.Marks[i+1]
-		bend := math.Abs(float64(b.At-a.At)*float64(c.Accepted-b.Accepted) - float64(c.At-b.At)*float64(b.Accepted-a.Accepted))
-		if bend /= float64(now.sub(b.At)+time.Second) * float64(h.Accepted-b.Accepted+1); bend < least {
-			index, least = i, bend
-		}
+	i, found := h.find(sent)
+	if found {
+		h.Stretches[i].Count++
+	} else if h.Stretches = slices.Insert(h.Stretches, i, Stretch{From: sent, To: sent, Count: 1}); len(h.Stretches) > maxStretches {
+		h.merge()
 	}
-	return index
 }
 
-// remove takes back a request that was not accepted after all.
-func (h *History) remove(admitted Instant) {
+// remove undoes add.
+func (h *History) remove(sent Instant) {
 	h.Accepted = max(0, h.Accepted-1)
-	for i := range h.Marks {
-		if m := &h.Marks[i]; m.At > admitted || m.Accepted > h.Accepted {
-			m.Accepted = max(0, m.Accepted-1)
+	if i, found := h.find(sent); found {
+		if h.Stretches[i].Count--; h.Stretches[i].Count == 0 {
+			h.Stretches = slices.Delete(h.Stretches, i, i+1)
 		}
 	}
 }
 
-// before returns how many of the accepted were sent before a time.
-func (h *History) before(t Instant) int64 {
-	i := slices.IndexFunc(h.Marks, func(m Mark) bool { return m.At >= t })
-	if i < 0 {
-		return h.Accepted
+// merge joins the two neighbours whose requests that moves least, for how long ago they were. The last
+// stretch is spared, as it may be the start of a burst.
+func (h *History) merge() {
+	all, least, best := h.Stretches, math.Inf(1), 0
+	latest, since := all[len(all)-1].To, all[len(all)-1].Count+all[len(all)-2].Count
+	for i := len(all) - 3; i >= 0; i-- {
+		a, b := all[i], all[i+1]
+		since += a.Count
+		step := float64(b.To-a.From) / float64(a.Count+b.Count-1)
+		moved := float64(a.Count)*math.Abs(float64(a.To-a.From)-step*float64(a.Count-1)) +
+			float64(b.Count)*math.Abs(float64(b.To-b.From)-step*float64(b.Count-1))
+		if moved /= float64(latest.sub(b.From)+time.Second) * float64(since); moved < least {
+			least, best = moved, i
+		}
 	}
-	if i == 0 {
-		return h.Marks[0].Accepted
-	}
-	a, b := h.Marks[i-1], h.Marks[i]
-	return a.Accepted + int64(math.Ceil(float64(b.Accepted-a.Accepted)*float64(t-a.At)/float64(b.At-a.At)))
+	all[best].To, all[best].Count = all[best+1].To, all[best].Count+all[best+1].Count
+	h.Stretches = slices.Delete(all, best+1, best+2)
 }
 
-// between returns how many of the accepted were sent from one time to another, both included.
-func (h *History) between(from, to Instant) int64 { return h.before(to+1) - h.before(from) }
+// between returns how many were sent from one time to another, both included.
+func (h *History) between(from, to Instant) (n int64) {
+	for _, s := range h.Stretches {
+		n += s.before(to+1) - s.before(from)
+	}
+	return n
+}
 
 // fullest returns, of the windows that end at a time, the one with the highest rate. Windows are
 // whole seconds, as APIs' are. Of two with much the same rate, the shorter promises less.
-func (h *History) fullest(end Instant) (fullest Budget) {
-	for _, m := range slices.Backward(h.Marks) {
-		whole := end.sub(m.At).Truncate(time.Second)
-		for _, window := range [...]time.Duration{whole, whole + time.Second} {
-			if m.At > end || window == 0 {
-				continue
-			}
-			if b := (Budget{Limit: h.between(end.add(-window)+1, end), Window: window}); b.rate() > fullest.rate()*1.03 {
-				fullest = b
-			}
+// A request may have been counted as much as stall after it was sent.
+func (h *History) fullest(end Instant, stall time.Duration) (fullest Budget) {
+	try := func(window time.Duration) {
+		if b := (Budget{Limit: h.between(end.add(-window-stall)+1, end), Window: window}); window > 0 && b.rate() > fullest.rate()*1.03 {
+			fullest = b
 		}
+	}
+	try(time.Second)
+	for _, s := range slices.Backward(h.Stretches) {
+		whole := end.sub(s.From.add(stall)).Truncate(time.Second)
+		try(whole)
+		try(whole + time.Second)
 	}
 	return fullest
 }
 
 // restart forgets what was sent before a time.
 func (h *History) restart(from Instant) {
-	first := Mark{At: from, Accepted: h.before(from)}
-	h.Marks = slices.Insert(slices.DeleteFunc(h.Marks, func(m Mark) bool { return m.At <= from }), 0, first)
-	h.Marks = h.Marks[:min(len(h.Marks), maxMarks)]
+	i, found := h.find(from)
+	if h.Stretches = slices.Delete(h.Stretches, 0, i); found {
+		first := &h.Stretches[0]
+		first.From, first.Count = from, max(1, first.Count-first.before(from))
+	}
 }

@@ -20,18 +20,18 @@ func TestHistoryFindsTheLastBurst(t *testing.T) {
 		burst, refused := rapid.Int64Range(100, 5000).Draw(t, "burst"), rapid.Int64Range(0, 20).Draw(t, "refused")
 		began := now
 		for range burst + refused {
-			h.add(now)
 			now = now.add(time.Duration(rapid.IntRange(1, 100).Draw(t, "µs")) * time.Microsecond)
+			h.add(now)
 		}
 		for range refused {
-			h.remove(now)
+			h.remove(h.Stretches[len(h.Stretches)-1].To)
 		}
 		window := time.Duration(rapid.IntRange(2, 60).Draw(t, "window")) * time.Second
-		if got := h.fullest(began.add(window - 400*ms)); got.Window != window || got.Limit < burst*97/100 || got.Limit > burst {
-			t.Fatalf("got %v from %d marks", got, len(h.Marks))
+		if got := h.fullest(began.add(window-400*ms), 0); got.Window != window || got.Limit < burst*97/100 || got.Limit > burst {
+			t.Fatalf("got %v from %d stretches", got, len(h.Stretches))
 		}
-		if len(h.Marks) > maxMarks {
-			t.Fatalf("%d marks", len(h.Marks))
+		if len(h.Stretches) > maxStretches {
+			t.Fatalf("%d stretches", len(h.Stretches))
 		}
 	})
 }

@@ -39,10 +39,23 @@ func (l *Latency) usual(written Instant) time.Duration {
 	return l.Mean
 }
 
+// slow reports whether the API has shown that it never answers within the guard.
+func (l *Latency) slow(written Instant) bool { return min(l.Floor, l.usual(written)) >= guard }
+
+// stall is by how much, up to a second, the slowest reply was later than the quickest explains.
+func (l *Latency) stall() time.Duration {
+	return max(0, min(time.Second, l.Ceiling-l.Floor*5/4-50*time.Millisecond))
+}
+
 // latest returns the latest moment at which the API is taken to have counted a request that had no
 // reply until a time.
 func (l *Latency) latest(written, until Instant) Instant {
 	return min(until, max(written, until.add(-l.usual(written))).add(guard))
+}
+
+// counted is latest for a request that was accepted.
+func (l *Latency) counted(written, replied Instant) Instant {
+	return min(l.latest(written, replied), replied.add(-l.credit(written)))
 }
 
 // credit is how long before its reply a request that was accepted may start to age.

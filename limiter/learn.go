@@ -45,21 +45,45 @@ func (r *round) takeLearned(p *Permit, claim *Claim, c *cell) {
 	}
 }
 
-// untakeLearned undoes takeLearned for a request that the API did not count.
-func (r *round) untakeLearned(p *Permit, c *cell) {
-	r.drawing(p, c, func(l *Lesson, _ bool) { l.Model.Meter.refund(l.Model.counted(p.admitted), 1, r.view.Now) })
-	c.Guess.History.remove(p.admitted)
+// recount corrects what takeLearned assumed, which is that a request is sent when it is admitted and
+// then accepted. It may have waited long for a connection, and its reply tells when it was counted.
+func (r *round) recount(rep *report, claim *Claim, c *cell) {
+	p, o, g, now := rep.permit, &rep.outcome, &c.Guess, r.view.Now
+	was, sent, replied := p.admitted, r.sent(rep), r.storeTime(rep.at)
+	if !rep.counts {
+		was = sent // an earlier report has said so
+	}
+	refused := o.Result == Throttled || o.Unsent
+	if (claim.Role == Credential || g.active()) && (refused || sent != was) {
+		if g.History.remove(was); !refused {
+			g.History.add(sent)
+		}
+	}
+	var late time.Duration // if it was, the count may have been too
+	if o.Result == Accepted {
+		late = max(0, replied.sub(sent)-c.Latency.Mean*9/8)
+	}
+	r.drawing(p, c, func(l *Lesson, _ bool) {
+		switch m := &l.Model; {
+		case refused:
+			m.Meter.refund(m.counted(was), 1, now)
+		case o.Result == Accepted && replied.sub(sent) < usualPatience && !c.Latency.slow(sent):
+			m.Meter.move(m.counted(was), c.Latency.counted(sent, replied), now)
+		default:
+			m.Meter.move(m.counted(was), m.counted(sent).add(min(late, m.window()/4)), now)
+		}
+	})
+	if pace := &g.Pace; pace.known() && !refused && p.admitted >= g.Recovered {
+		pace.Meter.move(pace.aged(was), pace.aged(sent).add(min(late, pace.window()/4)), now)
+	}
 }
 
-// delayLearned takes in a reply that was late by so much. The API may have counted it that much later.
-func (r *round) delayLearned(p *Permit, c *cell, late time.Duration) {
-	if late <= 0 {
-		return
+// sent is when a request was written, by the store's clock. A short wait is not worth correcting for.
+func (r *round) sent(rep *report) Instant {
+	if written := r.storeTime(rep.written); written.sub(rep.permit.admitted) > 5*time.Millisecond {
+		return written
 	}
-	r.drawing(p, c, func(l *Lesson, _ bool) { l.Model.Meter.delay(l.Model.counted(p.admitted), late, r.view.Now) })
-	if g := &c.Guess; p.admitted >= g.Recovered {
-		g.Pace.Meter.delay(g.Pace.aged(p.admitted), late, r.view.Now)
-	}
+	return rep.permit.admitted
 }
 
 // paced reports whether what has been learned spaces out a request.
@@ -82,7 +106,7 @@ func (r *round) guessFor(p *Permit, c *cell) *Guess {
 		return &route.Guess
 	case c != credential && credential != nil && !c.Guess.active():
 		c.Guess = Guess{History: credential.Guess.History}
-		c.Guess.History.Marks = slices.Clone(c.Guess.History.Marks)
+		c.Guess.History.Stretches = slices.Clone(c.Guess.History.Stretches)
 	}
 	return &c.Guess
 }

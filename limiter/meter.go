@@ -105,11 +105,11 @@ func (m *Meter) refund(counted Instant, amount int64, now Instant) {
 	}
 }
 
-// delay moves one request that was spent at a time to later, by a quarter of the window at most.
-func (m *Meter) delay(counted Instant, by time.Duration, now Instant) {
-	if m.Budget.expiry(counted) > now {
-		m.refund(counted, 1, now)
-		m.spend(counted.add(min(by, m.Budget.Window/4)), 1)
+// move counts one request at another time.
+func (m *Meter) move(from, to, now Instant) {
+	if to != from && m.Budget.Limit > 0 && m.Budget.expiry(max(from, to)) > now {
+		m.refund(from, 1, now)
+		m.spend(to, 1)
 	}
 }
 

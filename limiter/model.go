@@ -26,6 +26,13 @@ type Model struct {
 	Settled bool
 }
 
+// A Mark is how many requests had been accepted before a time.
+type Mark struct {
+	_        struct{} `cbor:",toarray"`
+	At       Instant
+	Accepted int64
+}
+
 const (
 	wholeEnough = 3
 	leastMargin = 33 * time.Millisecond

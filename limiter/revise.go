@@ -23,13 +23,16 @@ const (
 	maxCuts = 4 // which take the pace to less than half
 )
 
-// find sums up the wall, given the admission that ends it.
-func (g *Guess) find(admitted Instant) finding {
+// find sums up the wall, given when the request that ends it was sent.
+func (g *Guess) find(sent Instant, stall time.Duration) finding {
+	if g.Pace.known() {
+		stall = 0 // it would only blur an even pace
+	}
 	w, h := &g.Wall, &g.History
-	stood := min(w.Stood, admitted-1)
+	stood := min(w.Stood, sent-1)
 	return finding{
-		stood: stood, window: h.fullest(stood), given: h.between(g.Recovered, stood), took: stood.sub(g.Stood),
-		lasted: admitted.sub(w.First), victims: w.Victims, pressed: w.Pressed, crowded: w.Victims >= crowd && int64(w.Victims) > h.between(w.First, w.Last),
+		stood: stood, window: h.fullest(stood, stall), given: h.between(g.Recovered, stood), took: stood.sub(g.Stood),
+		lasted: sent.sub(w.First), victims: w.Victims, pressed: w.Pressed, crowded: w.Victims >= crowd && int64(w.Victims) > h.between(w.First, w.Last),
 	}
 }
 

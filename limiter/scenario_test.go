@@ -32,6 +32,8 @@ type apiKind struct {
 	untilFull bool    // a bucket's reset is when it will be full, and not when it has one more
 	others    float64 // the share of the limit that someone else asks for, at random
 	slowNo    bool    // a refusal takes as long as any other reply
+	cold      bool    // nothing is counted for the first second or less
+	connects  bool    // a new connection takes up to 500 ms
 	stalls    bool    // about once a second, nothing is counted for up to 400 ms
 }
 
@@ -110,19 +112,26 @@ func (s scenario) run(t testing.TB) (saw tally) {
 		resumes = r.Now().Add(within(400 * ms))
 		r.AfterFunc(400*ms+within(time.Second), stall)
 	}
+	if s.kind.cold {
+		resumes = r.Now().Add(within(time.Second))
+	}
 	if s.kind.stalls {
 		stall()
 	}
 
+	var idle int // connections
 	var next func()
 	next = func() {
 		throttles := 0
 		r.ask(Ticket{Claims: claims}, Week).then = func(c *call) {
-			p, blind := c.Permit, !told
-			if p.Written(); throttles == 0 {
+			p, blind, connecting := c.Permit, !told, time.Duration(0)
+			if idle--; idle < 0 && s.kind.connects {
+				idle, connecting = 0, within(500*ms)
+			}
+			if r.AfterFunc(connecting, p.Written); throttles == 0 {
 				next()
 			}
-			r.AfterFunc(max(0, resumes.Sub(r.Now()))+within(30*ms), func() {
+			r.AfterFunc(max(connecting, resumes.Sub(r.Now()))+within(30*ms), func() {
 				d, takes := api.Arrive(r.Now()), 10*ms
 				if d.OK {
 					saw.delivered++
@@ -140,6 +149,7 @@ func (s scenario) run(t testing.TB) (saw tally) {
 					s.watch(r, o)
 				}
 				r.AfterFunc(takes, func() {
+					idle++
 					told = told || !d.OK || o.Quotas != nil
 					p.Replied(o)
 					if p.Done(nil); !d.OK {
