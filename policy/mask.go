@@ -60,6 +60,7 @@ func (s *subject) appendPath(to []byte, secrets ...string) []byte {
 				at = found[next].to
 			}
 			to = appendSegment(to, s.path[at:end])
+			segment = s.path[at:end] // a capture is a value, such as design-tokens, and names nothing
 		case segment == "":
 		case holdsAny(segment, secrets), (inHook || namesSecret(previous)) && !isVersion(segment):
 			to = append(to, maskedSegment...)

@@ -144,6 +144,8 @@ func TestSecretsThatReadLikeWordsAreMasked(t *testing.T) {
 		"/webhook-test/open/sesame/":                "/webhook-test/{id}/{id}/",
 		"/api/hooks/v2/sesame":                      "/api/hooks/v2/{id}",
 		"hooks.example/catch/sesame":                "/{id}/{id}",
+		"/hooks/design-tokens/run":                  "/hooks/{name}/run",
+		"/KEYS/sesame/apitoken/sesame":              "/KEYS/{id}/apitoken/{id}",
 		"/hooks/sesame/run":                         "/hooks/{name}/run",
 	} {
 		if got := p.Plan(request("GET " + text)).Route; got != "GET "+want {

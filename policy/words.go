@@ -101,17 +101,18 @@ func isShortName(text string) bool {
 
 // namesSecret reports whether a path segment says that the next one is a secret.
 func namesSecret(segment string) bool {
-	return endsInWord(strings.TrimSuffix(segment, "s"), "token", "key", "apikey", "secret", "password")
+	return endsInWord(segment, "token", "apitoken", "accesstoken", "authtoken", "key", "apikey", "secret", "password")
 }
 
 // namesHook reports whether a path segment, or the first label of a host, says that a webhook's
 // address follows.
 func namesHook(text string) bool {
-	return hasPrefixFold(text, "webhook") || endsInWord(strings.TrimSuffix(text, "s"), "hook", "webhook")
+	return hasPrefixFold(text, "webhook") || endsInWord(text, "hook", "webhook")
 }
 
-// endsInWord finds key in key, api-key and apiKey, but not in monkey.
+// endsInWord finds key in keys, api-key and apiKey, but not in monkey.
 func endsInWord(text string, words ...string) bool {
+	text = strings.TrimRight(text, "sS")
 	for _, word := range words {
 		if at := len(text) - len(word); at >= 0 && text[at]|0x20 == word[0] && strings.EqualFold(text[at:], word) &&
 			(at == 0 || text[at] < 'a' || isJoiner(text[at-1])) {
