@@ -128,6 +128,22 @@ func TestAReplyTooLargeToKeepIsNeverGivenInPart(t *testing.T) {
 	}
 }
 
+func TestTheLimitOnRequestBodiesCutsNoReply(t *testing.T) {
+	t.Parallel()
+	large := strings.Repeat("x", 200_000)
+	api := scriptedAPI(t, func(w http.ResponseWriter, _ *http.Request, _ int) { fmt.Fprint(w, large) })
+	g := harness.Start(t, "limits: {body_bytes: 4KiB}\n"+api.Config(dedupeRoutes, alwaysQueue))
+	for range 2 {
+		if reply := g.Do("POST", api.URL, ""); reply.Body != large {
+			t.Fatalf("got %d bytes: %v", len(reply.Body), reply)
+		}
+	}
+	id := jobID(t, g.Do("POST", api.URL+"/jobs/", "x"))
+	if reply := awaitJob(t, g, id, queue.Delivered).Response; reply.Cut || *reply.Body != large {
+		t.Errorf("the job kept %d bytes of its reply", len(*reply.Body))
+	}
+}
+
 func TestTheRepeatOfAJobGetsThatJob(t *testing.T) {
 	t.Parallel()
 	api := scriptedAPI(t, func(http.ResponseWriter, *http.Request, int) {})

@@ -10,7 +10,6 @@ import (
 	"sluice/test/harness"
 )
 
-// wantRefusal checks that a reply is Sluice's own, and mentions what the caller needs to know.
 func TestHeaderLimit(t *testing.T) {
 	t.Parallel()
 	for _, secure := range []bool{false, true} {

@@ -28,7 +28,7 @@ func newRecording(f *flight, response *http.Response) *recording {
 		copy: to, spooled: make(chan *spool.Body, 1),
 	}
 	go func() {
-		body, _ := f.deduper.Spool.Read(from, -1) // a reply that is not kept is still passed on
+		body, _ := f.deduper.Spool.ReadReply(from, -1) // a reply that is not kept is still passed on
 		from.Close()
 		r.spooled <- body
 	}()

@@ -89,7 +89,7 @@ func (d *Deduper) loadReply(key string, e *entry) (*reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.spooled, err = d.Spool.Read(bytes.NewReader(r.Body), int64(len(r.Body))); err != nil {
+	if r.spooled, err = d.Spool.ReadReply(bytes.NewReader(r.Body), int64(len(r.Body))); err != nil {
 		return nil, err
 	}
 	r.Body = nil

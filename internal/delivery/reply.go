@@ -141,7 +141,7 @@ func (t *trip) setAside() {
 	}
 	timer := time.AfterFunc(keptReplyTime, func() { from.Close() })
 	defer timer.Stop()
-	body, err := t.deliverer.Spool.Read(io.LimitReader(response.Body, keptReplyBytes+1), -1)
+	body, err := t.deliverer.Spool.ReadReply(io.LimitReader(response.Body, keptReplyBytes+1), -1)
 	if t.discard(); err != nil || body.Len() > keptReplyBytes {
 		body.Close()
 		return

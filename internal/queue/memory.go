@@ -54,7 +54,7 @@ func batches(jobs []*job) iter.Seq2[[]*job, int64] {
 func (q *Queue) setAside(text []byte) *spool.Body {
 	if len(text) > smallBody {
 		// A spool with no room must not hide a job's end.
-		if body, err := q.Spool.Read(bytes.NewReader(text), int64(len(text))); err == nil {
+		if body, err := q.Spool.ReadReply(bytes.NewReader(text), int64(len(text))); err == nil {
 			return body
 		}
 	}

@@ -39,7 +39,7 @@ func (q *Queue) receive(response *http.Response) *received {
 	r := &received{response: response}
 	part := &firstPart{source: response.Body, room: q.BodyBytes}
 	var err error
-	r.body, err = q.Spool.Read(part, -1)
+	r.body, err = q.Spool.ReadReply(part, -1)
 	r.cut = part.cut || err != nil
 	if plain := policy.Decompress(response.Header.Get("Content-Encoding"), r.body.Open()); plain != nil {
 		defer plain.Close()

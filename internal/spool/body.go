@@ -15,7 +15,7 @@ import (
 	"sluice/internal/problem"
 )
 
-// A Body is a request body that can be read any number of times, also at once. A nil *Body is empty.
+// A Body can be read any number of times, also at once. A nil *Body is empty.
 type Body struct {
 	size int64
 	data []byte // the whole body, unless there is a file
@@ -25,6 +25,7 @@ type Body struct {
 	key  cipher.Block
 
 	spool    *Spool // nil if the body counts against no limit
+	limit    int64  // on its size
 	reserved int64  // taken from spool.memory
 	closed   atomic.Bool
 }

@@ -1,4 +1,5 @@
-// Package spool keeps request bodies while they wait, so that they can be sent more than once.
+// Package spool keeps bodies while they wait: requests, so that they can be sent more than once, and
+// replies on their way to a caller or the store.
 package spool
 
 import (
@@ -29,7 +30,7 @@ var (
 
 // Limits are in bytes. Zero is no limit.
 type Limits struct {
-	Body  int64 // of one body
+	Body  int64 // of one request's body
 	Total int64 // of all open bodies, in memory and in files
 }
 
@@ -59,18 +60,25 @@ func orUnlimited(limit int64) int64 {
 // Held is the size of all open bodies.
 func (s *Spool) Held() int64 { return s.total.used.Load() }
 
-// Read takes r to its end. length is the size announced for it, or -1. The caller closes the body.
-// Every error holds a problem, and wraps its cause if it has one.
-func (s *Spool) Read(r io.Reader, length int64) (*Body, error) {
+// Read takes a request's body to its end. length is the size announced for it, or -1. The caller
+// closes the body. Every error holds a problem, and wraps its cause if it has one.
+func (s *Spool) Read(r io.Reader, length int64) (*Body, error) { return s.read(r, length, s.bodyLimit) }
+
+// ReadReply is Read without the limit on one body, which is for requests. Its caller bounds r.
+func (s *Spool) ReadReply(r io.Reader, length int64) (*Body, error) {
+	return s.read(r, length, math.MaxInt64)
+}
+
+func (s *Spool) read(r io.Reader, length, limit int64) (*Body, error) {
 	switch {
 	case r == nil || r == http.NoBody:
 		return nil, nil
-	case length > s.bodyLimit:
+	case length > limit:
 		return nil, s.tooLarge()
 	case length > s.total.limit-s.Held():
 		return nil, s.full()
 	}
-	body := &Body{spool: s}
+	body := &Body{spool: s, limit: limit}
 	err := body.fill(r, length)
 	if err == nil && length >= 0 && body.size != length {
 		err = unreadable(io.ErrUnexpectedEOF)
@@ -106,7 +114,7 @@ func (b *Body) fill(r io.Reader, length int64) error {
 func (b *Body) receive(r io.Reader, p []byte) (int, error) {
 	n, err := r.Read(p)
 	switch {
-	case int64(n) > b.spool.bodyLimit-b.size:
+	case int64(n) > b.limit-b.size:
 		return 0, b.spool.tooLarge()
 	case !b.spool.total.take(int64(n)):
 		return 0, b.spool.full()
