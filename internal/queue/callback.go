@@ -65,11 +65,7 @@ func (q *Queue) callback(about *job, address string, last *reply) (id string, re
 
 func parseCallback(address string) (*url.URL, policy.Host, error) {
 	if u, err := url.Parse(address); err == nil {
-		port := uint16(80)
-		if u.Scheme == "https" {
-			port = 443
-		}
-		if host, err := policy.ParseHost(u.Host, port); err == nil {
+		if host, err := policy.ParseHost(u.Host, policy.DefaultPort(u.Scheme)); err == nil {
 			return u, host, nil
 		}
 	}
