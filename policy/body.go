@@ -18,6 +18,10 @@ const (
 	maxExcerpt = 8 << 20  // what is kept of a body
 	maxField   = 4 << 10  // what is kept of a multipart field, and of each string in larger JSON
 	maxInflate = 64 << 20 // what is read of a compressed body
+
+	// Larger bodies, and compressed ones, take turns: a reload has all held requests planned at once.
+	smallBody      = 64 << 10
+	searchesAtOnce = 4
 )
 
 var errEnough = errors.New("no more of the body is needed")
@@ -29,8 +33,23 @@ type excerpt struct {
 	abridged bool // its strings are cut to maxField
 }
 
+// takeTurn waits until the body may be searched. The turn lasts until close.
+func (s *subject) takeTurn() {
+	if !s.hasTurn && (s.Body.Len() > smallBody || !s.handy()) {
+		s.policy.searches <- struct{}{}
+		s.hasTurn = true
+	}
+}
+
+func (s *subject) close() {
+	if s.hasTurn {
+		<-s.policy.searches
+	}
+}
+
 // scan has use read the body, decompressed, and reports whether that ran into maxInflate.
 func (s *subject) scan(use func(io.Reader)) (cut bool) {
+	s.takeTurn()
 	body := &io.LimitedReader{R: s.Body.Open(), N: math.MaxInt64}
 	if plain := Decompress(firstValue(s.Header, "Content-Encoding"), body.R); plain != nil {
 		defer plain.Close()
@@ -43,7 +62,7 @@ func (s *subject) scan(use func(io.Reader)) (cut bool) {
 // pour writes the body to w until w fails. Damage is left for the API to report.
 func (s *subject) pour(w io.Writer) (cut bool) {
 	if s.handy() {
-		_, _ = w.Write(s.Body.Prefix(maxExcerpt))
+		_, _ = w.Write(s.start().kept)
 		return false
 	}
 	return s.scan(func(body io.Reader) { _, _ = io.Copy(w, body) })
@@ -59,6 +78,7 @@ func (s *subject) start() *excerpt {
 	switch {
 	case s.text != nil:
 	case s.handy():
+		s.takeTurn()
 		s.text = &excerpt{kept: s.Body.Prefix(maxExcerpt)}
 	default:
 		var kept []byte

@@ -1,8 +1,13 @@
 package policy
 
 import (
+	"encoding/json"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
+
+	"github.com/tidwall/gjson"
 )
 
 const (
@@ -78,4 +83,45 @@ func TestARequestIsRefusedOnlyIfABudgetNeedsWhatCannotBeRead(t *testing.T) {
 			t.Errorf("%s: got %v", c.lines, err)
 		}
 	}
+}
+
+func TestOnlySoManyLargeBodiesAreSearchedAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := parse(t, crm("credential: json.key\nbudgets: {rate: 1/s, per: credential, cost: body.tokens}"))
+		for range searchesAtOnce {
+			p.searches <- struct{}{}
+		}
+		const small = `{"key":"a"}`
+		p.Plan(request("POST /\n\n" + small))
+
+		var searched atomic.Int64
+		for _, text := range []string{"POST /\n\n" + small + strings.Repeat(" ", smallBody), "POST /\nContent-Encoding: gzip\n\n" + compressed("gzip", small)} {
+			r := request(text)
+			go func() { p.Plan(r); searched.Add(1) }()
+			go func() { p.Authentication(r); searched.Add(1) }()
+			go func() { p.Secrets(r); searched.Add(1) }()
+		}
+		if synctest.Wait(); searched.Load() != 0 {
+			t.Errorf("%d were searched out of turn", searched.Load())
+		}
+		<-p.searches
+		if synctest.Wait(); searched.Load() != 6 {
+			t.Errorf("one free turn served %d of 6", searched.Load())
+		}
+	})
+}
+
+// Wherever a long string is cut, the fields after it read as before.
+func FuzzAbridgedJSON(f *testing.F) {
+	f.Add(`a"\<é`, uint8(3))
+	f.Add(`","to":"x`, uint8(1))
+	f.Fuzz(func(t *testing.T, end string, kept uint8) {
+		long, _ := json.Marshal(strings.Repeat("a", maxField-int(kept)) + end)
+		var a abridger
+		_, _ = a.Write([]byte(`{"file":` + string(long) + `,"to":"red"}`))
+		escapes := strings.Count(string(a.kept), `\`) // an escape and its letter count as one
+		if got := gjson.GetBytes(a.kept, "to").String(); got != "red" || len(a.kept)-escapes > maxField+len(`{"file":"","to":"red"}`) {
+			t.Errorf("read %q from %d bytes", got, len(a.kept))
+		}
+	})
 }

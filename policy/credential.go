@@ -105,6 +105,7 @@ func appendFingerprint(to []byte, key *secret.Key, purpose, text string) []byte 
 // that may say who it acts for. Unlike the credential of budgets, it never joins two users.
 func (p *Policy) Authentication(r *Request) [32]byte {
 	s := p.subject(r)
+	defer s.close()
 	parts := []string{r.Client}
 	for _, name := range config.Names(r.Header) {
 		if slices.Contains(s.api.headers, name) || mayNameUser(name) && name != s.api.idempotencyHeader {

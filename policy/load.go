@@ -40,7 +40,7 @@ func newLoader(key *secret.Key, running *Policy) loader {
 		key, _ = secret.New(rand.Text() + rand.Text()) // only a short secret is refused
 	}
 	return loader{running: running, Policy: &Policy{
-		key: key, passwords: map[string]string{}, owners: map[string]string{},
+		key: key, passwords: map[string]string{}, owners: map[string]string{}, searches: make(chan struct{}, searchesAtOnce),
 		inputs: newInputs(), tls: map[[sha256.Size]byte]*tls.Config{},
 	}}
 }

@@ -60,6 +60,7 @@ func (p *Plan) Unlisted() bool { return p.API.Name == "" }
 // Plan works out which rules fit a request.
 func (p *Policy) Plan(r *Request) *Plan {
 	s := p.subject(r)
+	defer s.close()
 	api := s.api
 	plan := &Plan{
 		Policy: p, API: api, Line: cmp.Or(api.Name, r.Host.Name),

@@ -29,6 +29,8 @@ type Policy struct {
 	privateHosts    hostIndex[struct{}]
 	privateNetworks []network
 
+	searches chan struct{} // has an element for each large body that is being searched
+
 	// For the next reload.
 	inputs *inputs
 	values map[string]config.Value

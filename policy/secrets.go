@@ -14,6 +14,7 @@ const shortestSecret = 8
 // first, in the spellings in which an API is likely to repeat them.
 func (p *Policy) Secrets(r *Request) []string {
 	s := p.subject(r)
+	defer s.close()
 	var found []string
 	add := func(texts ...string) {
 		for _, text := range texts {

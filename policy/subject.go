@@ -23,8 +23,10 @@ type subject struct {
 
 	text, json *excerpt // of the body, once something has needed them
 	unread     bool     // a value was needed that lies beyond what is read of the body
+	hasTurn    bool     // see takeTurn
 }
 
+// subject returns one for the caller to close.
 func (p *Policy) subject(r *Request) subject {
 	s := subject{Request: r, policy: p}
 	s.path, s.query = splitTarget(r.Target)
