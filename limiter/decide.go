@@ -36,7 +36,7 @@ func (r *round) decide(v View) {
 	}
 	for i := range r.cells {
 		c := &r.cells[i]
-		c.hold(l.replica, c.mine.plus(c.added), v.Now)
+		c.record(l.replica, c.mine.plus(c.added), v.Now)
 		if l.shared() {
 			c.Turns.stand(l.replica, c.took, c.bar != last)
 		}

@@ -19,13 +19,14 @@ type Guess struct {
 	Stood     Instant // that of the last wall
 	Recovered Instant // when the request that ended it was sent
 	Victims   int     // different requests that have been throttled
+	Misled    bool    // a wall may have been drawn out by a request that is always throttled
 	Stray     Budget  // the window of a first wall, if it had only one
 
 	Pace    Pace
 	Size    int64   // the most that the API has accepted in the window of a wall
 	Failed  float64 // the pace, per second, that met the last wall
 	Set     float64 // the one that followed it
-	Held    float64 // and the one before the last rise since then, if there has been one
+	Before  float64 // and the one before the last rise since then, if there has been one
 	Growth  float64 // the next rise
 	Owed    int64   // requests that must go at full pace before it
 	Cuts    int     // since a rise last took the pace back to where it had failed
@@ -69,17 +70,17 @@ func (g *Guess) take(now Instant) {
 }
 
 func (g *Guess) rise(now Instant) {
-	if g.Held = g.Pace.rate(); g.Held > outgrown*g.Set {
+	if g.Before = g.Pace.rate(); g.Before > outgrown*g.Set {
 		g.Pace = Pace{}
 		return
 	}
-	g.Pace.set(g.Size, g.Held*(1+g.Growth), now)
+	g.Pace.set(g.Size, g.Before*(1+g.Growth), now)
 	g.Growth = min(1, 2*g.Growth)
-	g.Owed = g.round()
+	g.Owed = g.lap()
 }
 
-// round is how many requests go before the next rise: a window's worth, and enough to show a small excess.
-func (g *Guess) round() int64 { return max(g.Size, int64(max(5, min(20, 1/g.Growth)))) }
+// lap is how many requests go before the next rise: a window's worth, and enough to show a small excess.
+func (g *Guess) lap() int64 { return max(g.Size, int64(max(5, min(20, 1/g.Growth)))) }
 
 // throttled takes in a throttle that no header explains.
 func (g *Guess) throttled(rep *report, sent Instant) {
@@ -87,8 +88,8 @@ func (g *Guess) throttled(rep *report, sent Instant) {
 	switch {
 	case sent < g.Recovered:
 	case rep.singledOut && g.History.between(g.Recovered, never) >= enoughOthers:
-		if g.Victims < crowd {
-			g.Pace = Pace{} // the walls were this request's alone
+		if g.Misled {
+			g.Misled, g.Growth, g.Owed = false, 1, 0 // so win back quickly what was given up
 		}
 	default:
 		first := rep.outcome.Throttles <= 1
@@ -118,6 +119,7 @@ func (g *Guess) passed(sent Instant, stall time.Duration, now Instant) {
 		return
 	}
 	f := g.find(sent, stall)
+	g.Misled = g.Misled || g.Wall.Stubborn
 	g.Wall, g.Stood, g.Recovered = Wall{}, f.stood, sent
 	if f.crowded {
 		g.Cuts = 0
@@ -125,7 +127,7 @@ func (g *Guess) passed(sent Instant, stall time.Duration, now Instant) {
 	switch {
 	case g.Trial.on():
 		if g.Trial = g.Trial.after(&f, g.Failed); !g.Trial.on() {
-			g.settle(below*max(g.Failed, float64(f.given)/f.took.Seconds()), closeEnough, &f, now)
+			g.setPace(below*max(g.Failed, float64(f.given)/f.took.Seconds()), closeEnough, &f, now)
 		}
 	case f.window.Limit == 0:
 	case g.Victims == 1: // one stray throttle teaches nothing
@@ -136,22 +138,22 @@ func (g *Guess) passed(sent Instant, stall time.Duration, now Instant) {
 		}
 		g.Size, g.Stray, g.Cuts, g.Drain = f.window.Limit, Budget{}, 0, Drain{}
 		rate, gap := f.first()
-		g.settle(rate, gap, &f, now)
+		g.setPace(rate, gap, &f, now)
 	default:
 		rate, gap := g.revise(&f)
-		if g.settle(rate, gap, &f, now); g.Cuts == maxCuts {
+		if g.setPace(rate, gap, &f, now); g.Cuts == maxCuts {
 			g.Pace, g.Cuts, g.Calmest, g.Drain, g.Trial = Pace{}, 0, 0, Drain{}, newTrial
 		}
 	}
 }
 
-// settle sets the pace after a wall. The gap is by what share the limit may be above it.
-func (g *Guess) settle(rate, gap float64, f *finding, now Instant) {
+// setPace sets the pace after a wall. The gap is by what share the limit may be above it.
+func (g *Guess) setPace(rate, gap float64, f *finding, now Instant) {
 	g.Pace = Pace{}
 	g.Pace.set(g.Size, rate, now)
 	g.History.restart(g.Recovered)
-	g.Set, g.Held, g.Growth = rate, 0, max(leastGrowth, min(1, gap)/4)
-	if g.Owed = g.round(); gap < closeEnough {
+	g.Set, g.Before, g.Growth = rate, 0, max(leastGrowth, min(1, gap)/4)
+	if g.Owed = g.lap(); gap < closeEnough {
 		const throttles = 2
 		unused := g.Recovered.sub(f.stood).Seconds() * rate
 		g.Owed += int64(wallsWorth * (throttles + min(unused, float64(g.Size)/2)))

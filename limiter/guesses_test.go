@@ -104,6 +104,28 @@ func TestRequestsThatAreAlwaysThrottledHoldUpNoOthers(t *testing.T) {
 	}
 }
 
+func TestRequestThatIsAlwaysThrottledDoesNotShrinkARealLimit(t *testing.T) {
+	for _, stated := range []bool{false, true} {
+		for _, poisoned := range []int{3, 45, 200} {
+			r, limit := newRig(t), mockapi.Rolling(40, 5*time.Second)
+			f := r.flood(usual("c", "r"), func(n int) Outcome {
+				d := mockapi.Decision{Reset: 5 * time.Second}
+				if n != poisoned {
+					d = limit.Arrive(r.Now())
+				}
+				if !d.OK && stated {
+					return retryAfter(d.Reset.Truncate(time.Second) + time.Second)
+				}
+				return unless(!d.OK)
+			})
+			r.Run(90 * time.Second)
+			if n := r.within(2*time.Minute, f); n < 960*7/10 {
+				t.Errorf("with request %d (stated: %v), %d of a possible 960 went, and Status shows %+v", poisoned, stated, n, r.learned())
+			}
+		}
+	}
+}
+
 // noisy returns how many requests get past an API that throttles one in so many at random.
 func noisy(t *testing.T, refusal Outcome, perSecond int64, oneIn int, seed uint64) int {
 	r, random := newRig(t), rand.New(rand.NewPCG(seed, 3))

@@ -127,7 +127,7 @@ func (r *round) hear(rep *report) (spent bool) {
 	}
 	h := &hearing{
 		admitted: p.admitted, counted: r.storeTime(min(rep.at, rep.written.add(guard))), replied: r.storeTime(rep.at),
-		overlap: max(0, credential.Admitted-p.countedBefore-1), throttled: rep.outcome.Result == Throttled,
+		overlap: max(0, credential.Admitted-p.countedBefore-1), throttled: rep.outcome.Result == Throttled, dated: rep.outcome.Dated,
 		accepted: p.acceptedBefore, history: &credential.Guess.History, ground: p.ground,
 	}
 	for _, s := range p.spots {
@@ -189,14 +189,14 @@ func (s *State) forgetStale(now Instant) {
 }
 
 // learnedUntil is when the last of what has been learned will be forgotten.
-func (s *State) learnedUntil() (last Instant) {
+func (s *State) learnedUntil() (latest Instant) {
 	for i := range s.Lessons {
-		last = max(last, s.Lessons[i].expires())
+		latest = max(latest, s.Lessons[i].expires())
 	}
 	if s.Guess.Pace.known() || s.Guess.Wall.standing() || s.Guess.Trial.on() {
-		last = max(last, s.Guess.expires())
+		latest = max(latest, s.Guess.expires())
 	}
-	return max(last, s.DrawsUntil)
+	return max(latest, s.DrawsUntil)
 }
 
 func (s *State) learnedStatus(now Instant) (all []BudgetStatus) {

@@ -65,7 +65,7 @@ type hearing struct {
 	accepted                   int64 // our requests that it had accepted before this one
 	history                    *History
 	ground                     ground
-	throttled                  bool
+	throttled, dated           bool
 }
 
 // hear takes in what a reply said about the limit.
@@ -79,13 +79,16 @@ func (l *Lesson) hear(q *Quota, h *hearing, now Instant) {
 	if !h.throttled {
 		l.Lag = h.replied.sub(h.admitted)
 	}
-	modelled, longest := l.Model.known(), l.Model.Longest
-	if l.Model.describe(q, l.Cost); l.Counts {
+	modelled, reset := l.Model.known(), l.Model.reset()
+	if h.admitted < l.Revised && q.Reset > l.Model.Longest {
+		l.Model.Aligned = false // the throttle that said so came before this was known
+	}
+	if l.Model.describe(q, l.Cost, h.dated); l.Counts {
 		remaining := int64(float64(q.Remaining) / l.Cost)
 		l.test(h, remaining, now)
 		l.count(q, h, remaining)
 	}
-	if l.Model.refit(now); !modelled || l.Model.Longest > longest {
+	if l.Model.refit(now); !modelled || l.Model.reset() > reset {
 		l.catchUp(q, h, now)
 	}
 }
@@ -146,7 +149,7 @@ func (l *Lesson) reset(q *Quota, h *hearing) (soonest, surely Instant) {
 		wait = min(Day, scale(time.Second, l.Cost/q.Refill))
 	}
 	soonest, surely = h.counted.add(wait), h.replied.add(wait)
-	if q.Refill == 0 && l.Model.window() <= 30*time.Second {
+	if q.Refill == 0 && l.Model.window() <= shortWindow {
 		soonest = soonest.add(-time.Second) // resets are rounded up to a second, which here is a lot
 	}
 	return soonest, surely

@@ -16,6 +16,8 @@ type Model struct {
 	// shows that resets mean something else. From then on the refill is measured as well.
 	Stated   time.Duration
 	Longest  time.Duration
+	Dated    bool    // it was given as a time
+	Aligned  bool    // and a throttle has shown that it was not rounded
 	Ventures int64   // so far; a throttle that comes after a window of them shows no such thing
 	Empty    Mark    // when the limit was spent, if the refill is being measured
 	Refill   float64 // the most per second that it has surely regained since
@@ -36,6 +38,7 @@ type Mark struct {
 const (
 	wholeEnough = 3
 	leastMargin = 33 * time.Millisecond
+	shortWindow = 30 * time.Second // in which a second of rounding matters
 	maxHurries  = 6
 	maxReserve  = 0.9
 	reserveStep = 0.1 // of what is left to Sluice, for each throttle
@@ -52,14 +55,32 @@ func (m *Model) window() time.Duration {
 	case m.Stated > 0:
 		return m.Stated
 	case m.Refill > 0:
-		return max(m.Longest, min(Month, scale(time.Second, float64(m.Size)/m.Refill/(1+float64(m.Hurries)/8))))
+		return max(m.reset(), min(Month, scale(time.Second, float64(m.Size)/m.Refill/(1+float64(m.Hurries)/8))))
 	default:
-		return m.Longest >> m.Hurries
+		return m.reset() >> m.Hurries
 	}
 }
 
+// reset is the longest reset, as the API must have meant it. One that is given as a time has been
+// rounded to the clock's next second, unless the window itself goes by the clock.
+func (m *Model) reset() time.Duration {
+	if !m.Dated {
+		return m.Longest
+	}
+	whole := (m.Longest - 1).Truncate(time.Second)
+	if m.rounded() {
+		return whole
+	}
+	return whole + time.Second
+}
+
+// rounded reports whether a second is being taken off the longest reset. A long window can spare it.
+func (m *Model) rounded() bool {
+	return m.Dated && !m.Aligned && time.Second < m.Longest && m.Longest <= shortWindow+time.Second
+}
+
 // describe takes in what a reply says of the limit's size and window.
-func (m *Model) describe(q *Quota, cost float64) {
+func (m *Model) describe(q *Quota, cost float64, dated bool) {
 	if q.Limit > 0 {
 		m.Size = max(1, int64(float64(q.Limit)/cost))
 	}
@@ -69,7 +90,10 @@ func (m *Model) describe(q *Quota, cost float64) {
 	case q.Refill > 0 && q.Limit > 0:
 		m.Stated = min(Month, scale(time.Second, float64(q.Limit)/q.Refill))
 	case q.Reset > m.Longest:
-		m.Longest, m.Hurries, m.Empty, m.Refill = q.Reset, 0, Mark{}, 0 // which explains any throttle so far
+		before := m.reset()
+		if m.Longest, m.Dated = q.Reset, dated; m.reset() > before {
+			m.Hurries, m.Empty, m.Refill = 0, Mark{}, 0 // which explains any throttle so far
+		}
 	}
 }
 
@@ -91,7 +115,7 @@ func (m *Model) observe(h *hearing, remaining int64, fresh bool) (quickened bool
 	switch {
 	case m.Whole < wholeEnough:
 		return false
-	case m.Stated == 0 && m.Hurries < maxHurries && (m.Refill > 0 || m.Longest <= time.Second):
+	case m.Stated == 0 && m.Hurries < maxHurries && (m.Refill > 0 || m.reset() <= time.Second):
 		m.Hurries++ // a measured refill errs low, and a reset of one second stands for any shorter time
 	default:
 		return false
@@ -102,10 +126,13 @@ func (m *Model) observe(h *hearing, remaining int64, fresh bool) (quickened bool
 
 // doubt takes in a throttle that came where the model, or else the API itself, had promised room.
 func (m *Model) doubt(h *hearing) {
+	untested := h.ground == ventured && m.Stated == 0 && m.Ventures < max(m.Size, 2*few)
 	switch {
 	case h.ground == ventured && m.Hurries > 0:
 		m.Hurries, m.Settled = m.Hurries-1, true
-	case h.ground == ventured && m.Stated == 0 && m.Empty.At == 0 && m.Ventures < max(m.Size, 2*few):
+	case untested && m.rounded():
+		m.Aligned, m.Ventures = true, 0
+	case untested && m.Empty.At == 0:
 		m.Empty = Mark{At: h.admitted, Accepted: h.accepted}
 	case h.ground == ventured && m.counted(0) < Instant(guard):
 		m.Jittery = true

@@ -54,6 +54,7 @@ type Outcome struct {
 	Throttles int  // how often this request has been throttled, this time included
 	Exhausted bool // a quota is used up until its reset, which says nothing about a rate
 	Quotas    []Quota
+	Dated     bool // waits and resets were given as times, in whole seconds of the clock
 }
 
 // A report is news of a permit, waiting for a round to apply it.

@@ -54,10 +54,10 @@ func (g *Guess) revise(f *finding) (rate, gap float64) {
 	most, gave := g.measure(f, failed)
 	rate = below * most
 	switch {
-	case g.Held > 0 && failed >= g.Failed: // a limit stays where it was
-		rate, g.Cuts = min(rate, g.Held), 0
+	case g.Before > 0 && failed >= g.Failed: // a limit stays where it was
+		rate, g.Cuts = min(rate, g.Before), 0
 	case g.Cuts > 1 && f.given > g.Calmest*3/2: // slowing down is having its effect
-		rate = min(rate, cmp.Or(g.Held, rate))
+		rate = min(rate, cmp.Or(g.Before, rate))
 	case gave > failed/2: // a pace that is further off is only being corrected
 		rate = min(rate, failed*(1-(1-below)*float64(int(1)<<g.Cuts)))
 		g.Cuts++

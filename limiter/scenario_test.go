@@ -44,6 +44,8 @@ const (
 	byBudget     clue = "a budget"
 	byPolicy     clue = "headers with the window"
 	byHeaders    clue = "headers"
+	byEpoch      clue = "headers with an epoch"
+	byDate       clue = "Retry-After as a date"
 	byRetryAfter clue = "Retry-After"
 	byNothing    clue = "bare 429s"
 )
@@ -66,12 +68,21 @@ func (s scenario) api() (mockapi.Limit, Budget) {
 	}
 }
 
-func (s scenario) outcome(d mockapi.Decision, throttles int, jitter float64) Outcome {
+func (s scenario) outcome(d mockapi.Decision, now time.Time, throttles int, jitter float64) Outcome {
 	seconds := func(d time.Duration) time.Duration { return (d + time.Second - 1).Truncate(time.Second) }
+	if s.tells == byEpoch || s.tells == byDate {
+		read := now // an epoch is read against our own clock, and a wait against the reply's date
+		if s.tells == byDate {
+			read = now.Truncate(time.Second)
+		}
+		seconds = func(d time.Duration) time.Duration {
+			return now.Add(d + time.Second - 1).Truncate(time.Second).Sub(read)
+		}
+	}
 	o := accepted
 	if !d.OK {
 		o = Outcome{Result: Throttled, Replied: true, Backoff: backoff, Jitter: jitter, Throttles: throttles}
-		if s.tells == byRetryAfter {
+		if s.tells == byRetryAfter || s.tells == byDate {
 			o.Stated, o.Wait, o.Long = true, seconds(d.Reset), d.Reset > 4*time.Minute
 		}
 	}
@@ -79,11 +90,12 @@ func (s scenario) outcome(d mockapi.Decision, throttles int, jitter float64) Out
 		d.Reset += time.Duration(d.Limit-d.Remaining-1) * s.window / time.Duration(s.limit)
 	}
 	q := Quota{Limit: int64(d.Limit), Remaining: int64(d.Remaining), Reset: seconds(d.Reset), Cost: 1}
+	o.Dated = s.tells == byEpoch || s.tells == byDate
 	switch s.tells {
 	case byPolicy:
 		q.Limit, q.Window = int64(s.limit), s.window
 		o.Quotas = []Quota{q}
-	case byHeaders:
+	case byHeaders, byEpoch:
 		o.Quotas = []Quota{q}
 	default:
 	}
@@ -144,7 +156,7 @@ func (s scenario) run(t testing.TB) (saw tally) {
 						saw.blind++
 					}
 				}
-				o := s.outcome(d, throttles, random.Float64())
+				o := s.outcome(d, r.Now(), throttles, random.Float64())
 				if s.watch != nil {
 					s.watch(r, o)
 				}

@@ -25,7 +25,7 @@ func (r *round) settle() {
 			ln.finish(w.waiter, w.err)
 		default:
 			w.block.until, w.wake = w.block.until.add(-r.offset), w.wake.add(-r.offset)
-			r.hold(w, now)
+			r.keepWaiting(w, now)
 		}
 	}
 	for i := range r.cells {
@@ -49,8 +49,8 @@ func (r *round) admit(w *waiter, now Instant) {
 	r.line.finish(w, nil)
 }
 
-// hold parks a candidate as its verdict says, and sees to it that it will be looked at again.
-func (r *round) hold(w *candidate, now Instant) {
+// keepWaiting parks a candidate as its verdict says, and sees to it that it will be looked at again.
+func (r *round) keepWaiting(w *candidate, now Instant) {
 	ln, s := r.line, w.spots[w.claim]
 	if err := ln.mayJoin(w.waiter); err != nil {
 		ln.finish(w.waiter, err)

@@ -31,6 +31,7 @@ var (
 	oddSizes   = []size{{5, 2 * time.Second}, {35, 7 * time.Second}, {45, 90 * time.Second}}
 	latencies  = []time.Duration{10 * ms, 300 * ms, 2 * time.Second, 10 * time.Second}
 	clues      = []clue{byPolicy, byHeaders, byRetryAfter, byNothing}
+	plainClues = []clue{byPolicy, byHeaders, byEpoch, byRetryAfter, byDate, byNothing}
 )
 
 // A score is the share of requests that were refused, and the throughput beside a correct budget's.
@@ -46,7 +47,7 @@ func (s score) format(c clue) string {
 	return text
 }
 
-func (c clue) headers() bool { return c == byPolicy || c == byHeaders }
+func (c clue) headers() bool { return c == byPolicy || c == byHeaders || c == byEpoch }
 
 func (c clue) target() score {
 	if c.headers() {
@@ -58,6 +59,13 @@ func (c clue) target() score {
 // plain reports whether a scenario is one of those that must meet the targets outright.
 func (s scenario) plain() bool {
 	return slices.Contains(plainKinds, s.kind) && slices.Contains(plainSizes, size{s.limit, s.window})
+}
+
+func (s scenario) clues() []clue {
+	if s.plain() {
+		return plainClues
+	}
+	return clues
 }
 
 // bound is what any other must achieve once its blind refusals, which no learning can avoid, are
@@ -96,7 +104,7 @@ func (s scenario) measure(t *testing.T, seeds uint64) (scores []score) {
 	if best.refused > 0 && s.kind.others == 0 {
 		t.Errorf("%v: a correct budget drew %v 429s", s, best.refused)
 	}
-	for _, tells := range clues {
+	for _, tells := range s.clues() {
 		saw := total(tells)
 		sent, served := saw.delivered+saw.refused, saw.delivered/best.delivered
 		scores = append(scores, score{saw.refused / sent, served})
@@ -111,7 +119,7 @@ func (s scenario) measure(t *testing.T, seeds uint64) (scores []score) {
 	return scores
 }
 
-func tableRow(name string, scores []score) string {
+func tableRow(name string, clues []clue, scores []score) string {
 	cells := []string{"\n", name}
 	for i, s := range scores {
 		cells = append(cells, s.format(clues[i]))
@@ -138,18 +146,18 @@ func TestLearningSimulation(t *testing.T) {
 				if s.plain() {
 					seeds = 10
 				}
-				worst := slices.Repeat([]score{{0, 9}}, len(clues))
+				worst := slices.Repeat([]score{{0, 9}}, len(s.clues()))
 				for _, s.latency = range latencies {
 					scores := s.measure(t, seeds)
 					for k, got := range scores {
 						worst[k] = score{max(worst[k].refused, got.refused), min(worst[k].served, got.served)}
 					}
 					if s.plain() {
-						plain.WriteString(tableRow(s.String(), scores))
+						plain.WriteString(tableRow(s.String(), plainClues, scores))
 					}
 				}
 				if !s.plain() {
-					odd.WriteString(tableRow(fmt.Sprint(kind.name, " | ", rate(int64(s.limit), s.window)), worst))
+					odd.WriteString(tableRow(fmt.Sprint(kind.name, " | ", rate(int64(s.limit), s.window)), clues, worst))
 				}
 			}
 			t.Log(plain.String(), "\n", odd.String())

@@ -79,8 +79,8 @@ func (s *State) advance(me uint64, now Instant) (others Load) {
 	return others
 }
 
-// hold records my load, if any rule of this key depends on it.
-func (s *State) hold(me uint64, load Load, now Instant) {
+// record keeps my load, if any rule of this key depends on it.
+func (s *State) record(me uint64, load Load, now Instant) {
 	if !slices.ContainsFunc(s.Meters, func(m Meter) bool { return m.Budget.Kind == Concurrency }) {
 		load.Open = 0
 	}
@@ -156,17 +156,17 @@ func (s *State) Expires() Instant {
 	if s.LastUsed == 0 {
 		return 0
 	}
-	last := max(max(s.LastUsed, s.Gate.Until, s.Gate.Held).add(keepIdle), s.learnedUntil())
+	latest := max(max(s.LastUsed, s.Gate.Until, s.Gate.Held).add(keepIdle), s.learnedUntil())
 	for _, m := range s.Meters {
 		for _, h := range s.Holders {
-			last = max(last, h.Lease)
+			latest = max(latest, h.Lease)
 			if h.Load.Pending > 0 && m.Budget.Kind != Concurrency {
-				last = max(last, m.Budget.expiry(h.Lease), max(m.Full, h.Lease).add(m.Budget.refill(h.Load.Pending)))
+				latest = max(latest, m.Budget.expiry(h.Lease), max(m.Full, h.Lease).add(m.Budget.refill(h.Load.Pending)))
 			}
 		}
-		last = max(last, m.idle())
+		latest = max(latest, m.idle())
 	}
-	return last
+	return latest
 }
 
 // lasting reports whether the state holds anything that should survive a restart.

@@ -30,6 +30,7 @@ type Verdict struct {
 	Stated bool          // Wait is the API's word, or a rule's
 	Scope  limiter.Key   // the claim to pause; "" for the default
 	Rule   string        // the name of the rule that decided, if one did
+	Dated  bool          // a wait or reset was given as a time, and so is rounded more coarsely
 	Resend bool          // although transient, it is safe to send again
 	Quotas []limiter.Quota
 }
@@ -38,6 +39,7 @@ type Verdict struct {
 func (p *Plan) Judge(reply *Reply) Verdict {
 	a := answer{Reply: reply}
 	v := Verdict{Class: usualClass(reply), Quotas: p.readQuotas(&a)}
+	v.Dated = a.dated
 	var waits []timing
 	for _, r := range p.rules {
 		if !r.fits(&a) {
@@ -66,7 +68,7 @@ func (p *Plan) Judge(reply *Reply) Verdict {
 			v.Scope = cmp.Or(v.Scope, key)
 		}
 	}
-	v.Wait, v.Stated = bounded(wait), wait > 0
+	v.Wait, v.Stated, v.Dated = bounded(wait), wait > 0, a.dated
 	if v.Class == Exhausted && !v.Stated {
 		v.Class, v.Scope = Final, ""
 	}

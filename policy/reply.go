@@ -28,6 +28,7 @@ const (
 // An answer is a reply while it is being judged.
 type answer struct {
 	*Reply
+	dated  bool // a time in it has been read against its date
 	peeked bool
 	prefix []byte
 	whole  bool // the prefix is all of the body
@@ -107,6 +108,7 @@ func hasContent(data gjson.Result) (has bool) {
 // date is the API's clock, against which the times that it states are read. Date is rounded down
 // to a second, so a wait measured from it is never short.
 func (a *answer) date() time.Time {
+	a.dated = true
 	if date, err := http.ParseTime(firstValue(a.Header, "Date")); err == nil {
 		return date
 	}

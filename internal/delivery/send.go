@@ -95,7 +95,7 @@ func (t *trip) ready(ctx context.Context) error {
 // outcome puts an attempt in the limiter's terms.
 func (t *trip) outcome(a *Attempt) limiter.Outcome {
 	api, v := t.Plan.API, &a.Verdict
-	o := limiter.Outcome{Unsent: !a.Sent, Replied: a.Err == nil, Quotas: v.Quotas, Backoff: api.Backoff}
+	o := limiter.Outcome{Unsent: !a.Sent, Replied: a.Err == nil, Quotas: v.Quotas, Dated: v.Dated, Backoff: api.Backoff}
 	switch v.Class {
 	case policy.Throttled, policy.Exhausted:
 		t.throttles++
