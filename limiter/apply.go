@@ -59,13 +59,13 @@ func (r *round) passed(rep *report, c *cell) {
 		c.Gate.succeed(p.admitted)
 	}
 	if p.admitted > c.Gate.Since {
-		if c.Gate.Lag > 0 && rep.at.sub(rep.written) > 2*c.Gate.Lag {
+		if c.Lag > 0 && rep.at.sub(rep.written) > 2*c.Lag {
 			c.Gate.Strikes = 0 // a throttle would have come by now, and the reply may not until after the next
 		}
 		c.Guess.passed(r.sent(rep), c.Latency.stall(), r.view.Now)
 	}
 	if rep.counts {
-		c.Gate.widen(p.budgeted, p.admitted, c.load().Unanswered)
+		c.Gate.widen(p.budgeted, c.Latency.Samples == 0, p.admitted, c.load().Unanswered)
 	}
 	if c.Gate.Releasing && c.Gate.Width > 1 && r.paced(p) {
 		c.Gate.Releasing = false // after the probe, the even pace is the gradual release
@@ -109,7 +109,7 @@ func (r *round) throttled(rep *report, explained bool) {
 			c = route
 		}
 	}
-	c.LastUsed, c.Gate.Lag = r.view.Now, max(rep.at.sub(rep.written), 1)
+	c.LastUsed, c.Lag = r.view.Now, max(rep.at.sub(rep.written), 1)
 	if explained || o.Exhausted {
 		c.Gate.pause(CausePause, &o, p.admitted, r.storeTime(rep.at))
 		return

@@ -14,15 +14,13 @@ type Gate struct {
 	Stated       bool    // Until is the API's word, not our guess
 	Held         Instant // the end of an operator's pause
 
-	Strikes  int           // pauses since the last success
-	Failures int           // transient failures in a row
-	Lag      time.Duration // how long the API took over its last throttle
-	Suspect  Key           // a route that is paused for long, while the rest of the credential is probed
+	Strikes  int // pauses since the last success
+	Failures int // transient failures in a row
+	Suspect  Key // a route that is paused for long, while the rest of the credential is probed
 
 	Releasing bool  // Width follows a pause, and so binds requests with a budget too
 	Width     int64 // zero until it is needed
 	Regain    int64 // the Width at which the release ends
-	Answered  bool  // the API has given a final reply
 	Earned    int   // successes towards the next step of Width
 }
 
@@ -72,14 +70,15 @@ func (g *Gate) narrow() {
 	g.Releasing, g.Width, g.Earned = true, 1, 0
 }
 
-// widen takes in a request that was not throttled, with unanswered others still out.
-func (g *Gate) widen(budgeted bool, admitted Instant, unanswered int64) {
+// widen takes in a request that was not throttled, with unanswered others still out. A key is blind
+// until the API has accepted one.
+func (g *Gate) widen(budgeted, blind bool, admitted Instant, unanswered int64) {
 	switch {
 	case g.Width == 0 || admitted < g.Since:
 	case g.Releasing:
 		g.Width++
 		g.Releasing = g.Width < g.Regain || budgeted && g.Width < releasedWidth
-	case g.Width >= blindWidth && !g.Answered:
+	case g.Width >= blindWidth && blind:
 	case 2*(unanswered+1) >= g.Width: // a trickle proves nothing about a burst
 		if g.Earned++; g.Earned == successesToGrow {
 			g.Width, g.Earned = g.Width+1, 0
@@ -88,11 +87,11 @@ func (g *Gate) widen(budgeted bool, admitted Instant, unanswered int64) {
 }
 
 // patience is how long the nth request may go unanswered before it passes for a success.
-func (g *Gate) patience(opening bool, n int64) time.Duration {
+func (g *Gate) patience(opening bool, n int64, lag time.Duration) time.Duration {
 	const steps = 8
 	switch {
-	case g.Releasing && g.Lag > 0:
-		return min(4*g.Lag, g.Lag*5/4+guard) // a refusal would have come by then
+	case g.Releasing && lag > 0:
+		return min(4*lag, lag*5/4+guard) // a refusal would have come by then
 	case opening:
 		// If a whole wave passed at once, the next would go at once, too soon for a refusal to stop any.
 		return usualPatience - (usualPatience-guard)*time.Duration((n-1)%steps)/(steps-1)
@@ -103,7 +102,7 @@ func (g *Gate) patience(opening bool, n int64) time.Duration {
 
 // succeed takes in a final reply.
 func (g *Gate) succeed(admitted Instant) {
-	g.Failures, g.Answered = 0, true
+	g.Failures = 0
 	if admitted > g.Since {
 		g.Strikes, g.Suspect = 0, ""
 	}

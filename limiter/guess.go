@@ -9,8 +9,8 @@ import (
 //
 // At a Wall it takes the highest rate that would explain it, and paces requests just below that: too
 // high a guess soon meets another wall and is mended, whereas too low a one would go unnoticed.
-// Between walls the pace rises, by twice as much each time. At walls that keep coming it is cut, by
-// twice as much each time, and if that does not stop them a Trial asks whether a pace helps at all.
+// Between walls the pace rises, by twice as much each time. At walls that keep coming it is cut ever
+// deeper, and if that does not stop them a Trial asks whether a pace helps at all.
 type Guess struct {
 	_ struct{} `cbor:",toarray"`
 
@@ -141,7 +141,7 @@ func (g *Guess) passed(sent Instant, stall time.Duration, now Instant) {
 		g.setPace(rate, gap, &f, now)
 	default:
 		rate, gap := g.revise(&f)
-		if g.setPace(rate, gap, &f, now); g.Cuts == maxCuts {
+		if g.setPace(rate, gap, &f, now); g.Cuts > len(cuts) {
 			g.Pace, g.Cuts, g.Calmest, g.Drain, g.Trial = Pace{}, 0, 0, Drain{}, newTrial
 		}
 	}

@@ -18,10 +18,12 @@ type finding struct {
 }
 
 const (
-	below   = 0.95 // of the rate at a wall
-	few     = 10
-	maxCuts = 4 // which take the pace to less than half
+	below = 0.95 // of the rate at a wall
+	few   = 10
 )
+
+// cuts are what is left of the pace after each wall in a series. One more wall begins a trial.
+var cuts = [...]float64{below, 0.9, 0.8, 0.8}
 
 // find sums up the wall, given when the request that ends it was sent.
 func (g *Guess) find(sent Instant, stall time.Duration) finding {
@@ -59,7 +61,9 @@ func (g *Guess) revise(f *finding) (rate, gap float64) {
 	case g.Cuts > 1 && f.given > g.Calmest*3/2: // slowing down is having its effect
 		rate = min(rate, cmp.Or(g.Before, rate))
 	case gave > failed/2: // a pace that is further off is only being corrected
-		rate = min(rate, failed*(1-(1-below)*float64(int(1)<<g.Cuts)))
+		if g.Cuts < len(cuts) {
+			rate = min(rate, failed*cuts[g.Cuts])
+		}
 		g.Cuts++
 	}
 	if g.Failed, g.Calmest = failed, max(g.Calmest, f.given); g.Cuts == 0 {

@@ -20,12 +20,15 @@ type State struct {
 	Turns    Turns    `cbor:"5,keyasint,omitzero"`
 	LastUsed Instant  `cbor:"6,keyasint,omitempty"` // zero while there is nothing to keep
 
-	Lessons    []Lesson `cbor:"7,keyasint,omitempty"`
-	Guess      Guess    `cbor:"8,keyasint,omitzero"`
-	Admitted   int64    `cbor:"9,keyasint,omitempty"`  // of a credential, ever
-	Draws      []string `cbor:"10,keyasint,omitempty"` // of a route: the lessons that its replies mention
-	DrawsUntil Instant  `cbor:"11,keyasint,omitempty"`
-	RoutesDue  Instant  `cbor:"12,keyasint,omitempty"` // of a credential: see noteDraws
+	Admitted   int64         `cbor:"9,keyasint,omitempty"`  // of a credential, ever
+	Draws      []string      `cbor:"10,keyasint,omitempty"` // of a route: the lessons that its replies mention
+	DrawsUntil Instant       `cbor:"11,keyasint,omitempty"`
+	RoutesDue  Instant       `cbor:"12,keyasint,omitempty"` // of a credential: see noteDraws
+	Lag        time.Duration `cbor:"13,keyasint,omitempty"` // how long the API took over its last throttle
+
+	// These can be learned anew. If one changes shape, give it a new number: stored states then still open.
+	Lessons []Lesson `cbor:"14,keyasint,omitempty"`
+	Guess   Guess    `cbor:"15,keyasint,omitzero"`
 }
 
 // Load is what is in flight on a key.
@@ -135,7 +138,7 @@ func (s *State) afford(load Load, amount int64, now Instant) (worst block) {
 // patience is how long to wait for a reply before a request begins to age and passes for a success.
 // The longer that is, the more is known of when the API counted it.
 func (s *State) patience(opening bool, now Instant) time.Duration {
-	patience := s.Gate.patience(opening, s.Admitted)
+	patience := s.Gate.patience(opening, s.Admitted, s.Lag)
 	if s.Latency.usual(now) > guard { // waiting would only starve a short budget
 		for i := range s.Meters {
 			patience = min(patience, s.Meters[i].Budget.span())
