@@ -38,8 +38,9 @@ type Guess struct {
 const (
 	leastGrowth = 0.004
 	closeEnough = 0.1
-	wallsWorth  = 30 // requests to be sent for each that a wall cost, before the next is sought
-	outgrown    = 16 // times the pace that followed the last wall
+	wallsWorth  = 30           // requests to be sent for each that a wall cost, before the next is sought
+	surelyAlone = stubborn + 2 // throttles of a request that has been singled out
+	outgrown    = 16           // times the pace that followed the last wall
 )
 
 // active reports whether the key has met a throttle that is not yet forgotten.
@@ -84,12 +85,11 @@ func (g *Guess) lap() int64 { return max(g.Size, int64(max(5, min(20, 1/g.Growth
 
 // throttled takes in a throttle that no header explains.
 func (g *Guess) throttled(rep *report, sent Instant) {
-	const enoughOthers = 3 // at an empty bucket, one gets through for each that does not
 	switch {
 	case sent < g.Recovered:
-	case rep.singledOut && g.History.between(g.Recovered, never) >= enoughOthers:
-		if g.Misled {
-			g.Misled, g.Growth, g.Owed = false, 1, 0 // so win back quickly what was given up
+	case g.alone(rep):
+		if g.Misled && rep.outcome.Throttles <= surelyAlone {
+			g.Misled, g.Pace = false, Pace{} // so it is to be learned anew
 		}
 	default:
 		first := rep.outcome.Throttles <= 1
@@ -98,6 +98,12 @@ func (g *Guess) throttled(rep *report, sent Instant) {
 			g.Victims++
 		}
 	}
+}
+
+// alone reports whether a throttle is surely about its request. Being singled out is not enough, since
+// at an empty bucket one gets through for each that does not.
+func (g *Guess) alone(rep *report) bool {
+	return rep.singledOut && (g.History.between(g.Recovered, never) >= stubborn || rep.outcome.Throttles >= surelyAlone)
 }
 
 // probing returns the backoff to use at a wall. Where that is surely a limit, the steps are finer, as
@@ -136,9 +142,9 @@ func (g *Guess) passed(sent Instant, stall time.Duration, now Instant) {
 		if g.Stray.Limit >= f.window.Limit && g.Stray.Window > f.window.Window {
 			f.window = g.Stray // this wall was only the first one's burst coming free
 		}
-		g.Size, g.Stray, g.Cuts, g.Drain = f.window.Limit, Budget{}, 0, Drain{}
+		g.Size, g.Stray, g.Cuts, g.Drain = max(g.Size, f.window.Limit), Budget{}, 0, Drain{}
 		rate, gap := f.first()
-		g.setPace(rate, gap, &f, now)
+		g.setPace(max(rate, g.Set), gap, &f, now) // a pace is only ever dropped for being too slow
 	default:
 		rate, gap := g.revise(&f)
 		if g.setPace(rate, gap, &f, now); g.Cuts > len(cuts) {

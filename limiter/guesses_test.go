@@ -118,7 +118,7 @@ func TestRequestThatIsAlwaysThrottledDoesNotShrinkARealLimit(t *testing.T) {
 				}
 				return unless(!d.OK)
 			})
-			r.Run(90 * time.Second)
+			r.Run(time.Minute)
 			if n := r.within(2*time.Minute, f); n < 960*7/10 {
 				t.Errorf("with request %d (stated: %v), %d of a possible 960 went, and Status shows %+v", poisoned, stated, n, r.learned())
 			}

@@ -69,7 +69,10 @@ func (g *Guess) revise(f *finding) (rate, gap float64) {
 	if g.Failed, g.Calmest = failed, max(g.Calmest, f.given); g.Cuts == 0 {
 		g.Calmest = 0
 	}
-	return rate, most/rate - 1
+	if gap = most/rate - 1; g.Before == 0 && g.Growth >= closeEnough {
+		gap = max(gap, 2*g.Growth) // the search upward had not begun, so it has not ended
+	}
+	return rate, gap
 }
 
 // measure returns the most that the limit can be after a wall, and about what the API gave.

@@ -79,6 +79,6 @@ func (t *tunnel) end() {
 	}
 	host := t.caller.target.Name
 	t.server.opts.Recorder.Hint("reload", host, "Sluice closed a tunnel from "+t.caller.addr.String()+" to "+host+" that was older than "+
-		"the host's entry, so the caller's next request on it failed unsent. Budgets apply from its next connection.")
+		"the host's entry, so any request that the caller was starting on it failed unsent. Budgets apply from its next connection.")
 	_ = t.caller.Close()
 }

@@ -40,6 +40,7 @@ var steps = []step{
 	{"scale", "held", held},
 	{"scale", "entries", entries},
 	{"scale", "bodies", bodies},
+	{"features", "ways", ways},
 	{"features", "stores", stores},
 	{"features", "configs", configs},
 }
