@@ -69,8 +69,11 @@ func (g *Guess) revise(f *finding) (rate, gap float64) {
 	if g.Failed, g.Calmest = failed, max(g.Calmest, f.given); g.Cuts == 0 {
 		g.Calmest = 0
 	}
-	if gap = most/rate - 1; g.Before == 0 && g.Growth >= closeEnough {
-		gap = max(gap, 2*g.Growth) // the search upward had not begun, so it has not ended
+	switch gap = most/rate - 1; {
+	case g.Drain.Walls > 0: // it may have been a window instead, coming free at an earlier, slower pace
+		gap = max(gap, min(0.6, failed/most-1))
+	case g.Before == 0 && g.Growth >= closeEnough: // the search upward had not begun, so it has not ended
+		gap = max(gap, 2*g.Growth)
 	}
 	return rate, gap
 }
