@@ -32,6 +32,7 @@ type apiKind struct {
 	untilFull bool    // a bucket's reset is when it will be full, and not when it has one more
 	others    float64 // the share of the limit that someone else asks for, at random
 	slowNo    bool    // a refusal takes as long as any other reply
+	before    float64 // the share of the limit that Sluice sends, evenly, until the backlog comes
 	cold      bool    // nothing is counted for the first second or less
 	connects  bool    // a new connection takes up to 500 ms
 	stalls    bool    // about once a second, nothing is counted for up to 400 ms
@@ -116,6 +117,11 @@ func (s scenario) run(t testing.TB) (saw tally) {
 	claims, told := usual("c", "r"), false
 	if s.tells == byBudget {
 		claims[1].Budgets = []Budget{budget}
+	}
+
+	for range int(2 * s.kind.before * float64(s.limit)) {
+		r.admit(claims).reply(s.outcome(api.Arrive(r.Now()), r.Now(), 0, 0))
+		r.Run(scale(s.window, 1/s.kind.before/float64(s.limit)))
 	}
 
 	var resumes time.Time
