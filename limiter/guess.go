@@ -14,7 +14,7 @@ import (
 type Guess struct {
 	_ struct{} `cbor:",toarray"`
 
-	History   History // since the pace was last set
+	History   History
 	Wall      Wall
 	Stood     Instant // that of the last wall
 	Recovered Instant // when the request that ended it was sent
@@ -23,6 +23,7 @@ type Guess struct {
 	Stray     Budget  // the window of a first wall, if it had only one
 
 	Pace    Pace
+	Since   Instant // when it was last set after a wall
 	Size    int64   // the most that the API has accepted in the window of a wall
 	Failed  float64 // the pace, per second, that met the last wall
 	Set     float64 // the one that followed it
@@ -157,8 +158,7 @@ func (g *Guess) passed(sent Instant, stall time.Duration, now Instant) {
 func (g *Guess) setPace(rate, gap float64, f *finding, now Instant) {
 	g.Pace = Pace{}
 	g.Pace.set(g.Size, rate, now)
-	g.History.restart(g.Recovered)
-	g.Set, g.Before, g.Growth = rate, 0, max(leastGrowth, min(1, gap)/4)
+	g.Since, g.Set, g.Before, g.Growth = g.Recovered, rate, 0, max(leastGrowth, min(1, gap)/4)
 	if g.Owed = g.lap(); gap < closeEnough {
 		const throttles = 2
 		unused := g.Recovered.sub(f.stood).Seconds() * rate

@@ -215,6 +215,17 @@ func TestTimeSpentConnectingMisleadsNoLearning(t *testing.T) {
 	}
 }
 
+func TestBurstAfterSteadyTrafficIsNotHeldToItsPace(t *testing.T) {
+	for i, before := range []float64{0.1, 0.3, 0.1, 0.3} {
+		for _, size := range []size{{40, 5 * time.Second}, {60, time.Minute}} {
+			s := scenario{kind: apiKind{before: before}, limit: size.limit, window: size.window, latency: 300 * ms, tells: clues[2+i/2]}
+			if saw := s.run(t); saw.delivered < 20*0.85*float64(s.limit) || saw.refused > saw.delivered/20 {
+				t.Errorf("%v by %s, after %v of the limit: the API saw %+v", s, s.tells, before, saw)
+			}
+		}
+	}
+}
+
 func TestSlowStartDoesNotHalveAGuess(t *testing.T) {
 	for seed := range uint64(20) {
 		s := scenario{kind: apiKind{cold: true}, limit: 20, window: time.Second, latency: 20 * ms, tells: clues[2+seed%2], seed: seed}

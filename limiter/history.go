@@ -90,29 +90,29 @@ func (h *History) between(from, to Instant) (n int64) {
 	return n
 }
 
-// fullest returns, of the windows that end at a time, the one with the highest rate. Windows are
+// fullest returns, of the windows that end at a time, and counting from another, the one with the highest rate. Windows are
 // whole seconds, as APIs' are. Of two with much the same rate, the shorter promises less.
 // A request may have been counted as much as stall after it was sent.
-func (h *History) fullest(end Instant, stall time.Duration) (fullest Budget) {
+func (h *History) fullest(from, end Instant, stall time.Duration) (fullest Budget) {
 	try := func(window time.Duration) {
-		if b := (Budget{Limit: h.between(end.add(-window-stall)+1, end), Window: window}); window > 0 && b.rate() > fullest.rate()*1.03 {
+		if b := (Budget{Limit: h.between(max(from, end.add(-window-stall)+1), end), Window: window}); window > 0 && b.rate() > fullest.rate()*1.03 {
 			fullest = b
 		}
 	}
 	try(time.Second)
 	for _, s := range slices.Backward(h.Stretches) {
-		whole := end.sub(s.From.add(stall)).Truncate(time.Second)
+		whole := end.sub(max(from, s.From).add(stall)).Truncate(time.Second)
 		try(whole)
 		try(whole + time.Second)
 	}
 	return fullest
 }
 
-// restart forgets what was sent before a time.
-func (h *History) restart(from Instant) {
-	i, found := h.find(from)
-	if h.Stretches = slices.Delete(h.Stretches, 0, i); found {
-		first := &h.Stretches[0]
-		first.From, first.Count = from, max(1, first.Count-first.before(from))
-	}
+// kept reports whether requests went at about a rate, for at least a length of time, before a moment.
+func (h *History) kept(rate float64, length time.Duration, before Instant) bool {
+	return slices.ContainsFunc(h.Stretches, func(s Stretch) bool {
+		span := min(s.To, before).sub(s.From)
+		ratio := float64(s.before(before)) / span.Seconds() / rate
+		return span >= length && ratio > 0.5 && ratio < 2
+	})
 }

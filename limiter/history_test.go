@@ -27,7 +27,7 @@ func TestHistoryFindsTheLastBurst(t *testing.T) {
 			h.remove(h.Stretches[len(h.Stretches)-1].To)
 		}
 		window := time.Duration(rapid.IntRange(2, 60).Draw(t, "window")) * time.Second
-		if got := h.fullest(began.add(window-400*ms), 0); got.Window != window || got.Limit < burst*97/100 || got.Limit > burst {
+		if got := h.fullest(0, began.add(window-400*ms), 0); got.Window != window || got.Limit < burst*97/100 || got.Limit > burst {
 			t.Fatalf("got %v from %d stretches", got, len(h.Stretches))
 		}
 		if len(h.Stretches) > maxStretches {

@@ -19,7 +19,7 @@ type finding struct {
 
 const (
 	below = 0.95 // of the rate at a wall
-	few   = 10
+	few   = 10   // requests, below which a count says little
 )
 
 // cuts are what is left of the pace after each wall in a series. One more wall begins a trial.
@@ -33,8 +33,9 @@ func (g *Guess) find(sent Instant, stall time.Duration) finding {
 	w, h := &g.Wall, &g.History
 	stood := min(w.Stood, sent-1)
 	return finding{
-		stood: stood, window: h.fullest(stood, stall), given: h.between(g.Recovered, stood), took: stood.sub(g.Stood),
-		lasted: sent.sub(w.First), victims: w.Victims, pressed: w.Pressed, crowded: w.Victims >= crowd && int64(w.Victims) > h.between(w.First, w.Last),
+		stood: stood, window: h.fullest(g.Since, stood, stall), given: h.between(g.Recovered, stood), took: stood.sub(g.Stood),
+		lasted: sent.sub(w.First), victims: w.Victims, pressed: w.Pressed,
+		crowded: w.Victims >= crowd && int64(w.Victims) > h.between(w.First, w.Last),
 	}
 }
 
@@ -51,9 +52,14 @@ func (f *finding) first() (rate, gap float64) {
 }
 
 // revise returns the pace to follow one that has met a wall, and by what share the limit may be above it.
+// The pace goes below the most that the wall allows, and further if the wall is one of a series.
 func (g *Guess) revise(f *finding) (rate, gap float64) {
 	failed := g.Pace.rate()
 	most, gave := g.measure(f, failed)
+	if all := g.History.fullest(0, f.stood, 0); g.echoes(all, f.stood) {
+		g.Failed = failed
+		return below * all.rate(), 0
+	}
 	rate = below * most
 	switch {
 	case g.Before > 0 && failed >= g.Failed: // a limit stays where it was
@@ -69,11 +75,8 @@ func (g *Guess) revise(f *finding) (rate, gap float64) {
 	if g.Failed, g.Calmest = failed, max(g.Calmest, f.given); g.Cuts == 0 {
 		g.Calmest = 0
 	}
-	switch gap = most/rate - 1; {
-	case g.Drain.Walls > 0: // it may have been a window instead, coming free at an earlier, slower pace
-		gap = max(gap, min(0.6, failed/most-1))
-	case g.Before == 0 && g.Growth >= closeEnough: // the search upward had not begun, so it has not ended
-		gap = max(gap, 2*g.Growth)
+	if gap = most/rate - 1; g.Before == 0 && g.Growth >= closeEnough {
+		gap = max(gap, 2*g.Growth) // the search upward had not begun, so it has not ended
 	}
 	return rate, gap
 }
@@ -96,24 +99,3 @@ func (g *Guess) measure(f *finding, failed float64) (most, gave float64) {
 	}
 	return failed, g.Drain.rate()
 }
-
-// A Drain is a series of walls that each came long before a window's worth was accepted, as at a
-// bucket that has run empty. What the API accepts from the first to the last is then its refill.
-type Drain struct {
-	_     struct{} `cbor:",toarray"`
-	Walls int
-	Given int64
-	Took  time.Duration
-}
-
-func (d *Drain) add(f *finding) {
-	d.Walls, d.Given, d.Took = d.Walls+1, d.Given+f.given, d.Took+f.took
-}
-
-// telling reports whether the series is too long to be chance.
-func (d *Drain) telling() bool { return d.Walls >= 3 || d.Walls == 2 && d.Given >= 20 }
-
-// step is how long the bucket takes over one request. It was half way to the next at the last wall.
-func (d *Drain) step() time.Duration { return scale(d.Took, 1/(float64(d.Given)+0.5)) }
-
-func (d *Drain) rate() float64 { return 1 / max(d.step(), 1).Seconds() }
