@@ -33,10 +33,10 @@ func cost(s *scope) table {
 		name string
 		load load
 	}{{"http", newLoad(s, nil, smallReply)}, {"https", secure}, {"https-fresh", fresh}, {"https-large", newLoad(s, api, largeReply)}} {
-		results := compare(s, c.load, sized(5, 1), proxies)
+		results := compare(s, c.load, sized(11, 1), proxies)
 		for i, r := range results {
 			t.add(c.name, proxies[i].name, decimal(median(r.micros)), decimal(slices.Min(r.micros))+" to "+decimal(slices.Max(r.micros)),
-				fmt.Sprintf("%.2f", median(r.micros)/median(results[0].micros)), count(int(median(r.rates)))+"/s")
+				fmt.Sprintf("%.2f", r.times(results[0])), count(int(median(r.rates)))+"/s")
 		}
 	}
 	t.note("Sluice served %s requests, and the collector received %s server spans and %s client spans.",
@@ -49,6 +49,16 @@ func cost(s *scope) table {
 
 // A result has one proxy's figures for each round.
 type result struct{ micros, rates []float64 }
+
+// times is how many times another's cost this is. It compares round by round, since the speed of a shared
+// machine drifts by more than the proxies differ.
+func (r result) times(other result) float64 {
+	ratios := make([]float64, len(r.micros))
+	for i := range ratios {
+		ratios[i] = r.micros[i] / other.micros[i]
+	}
+	return median(ratios)
+}
 
 // compare gives the proxies turns at a load, so that a change in the machine's mood meets them all.
 func compare(s *scope, l load, rounds int, proxies []*proxy) []result {
