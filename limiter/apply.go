@@ -43,11 +43,14 @@ func (r *round) count(rep *report, claim *Claim, c *cell) {
 		return
 	}
 	written, at := r.storeTime(rep.written), r.storeTime(rep.at)
-	counted := c.Latency.latest(written, at)
-	if rep.outcome.Result == Accepted {
+	var counted Instant
+	switch {
+	case rep.outcome.Result == Accepted:
 		counted = c.Latency.counted(written, at)
-	} else if !rep.outcome.Replied {
-		counted = max(counted, written.add(guard))
+	case rep.outcome.Replied:
+		counted = c.Latency.latest(written, at)
+	default:
+		counted = max(c.Latency.latest(written, at), written.add(guard))
 	}
 	c.spend(counted, claim.Cost)
 }

@@ -88,7 +88,7 @@ func (l *Lesson) hear(q *Quota, h *hearing, now Instant) {
 		l.test(h, remaining, now)
 		l.count(q, h, remaining)
 	}
-	if l.Model.refit(now); !modelled || l.Model.reset() > reset {
+	if l.Model.refit(now); l.Model.known() && (!modelled || l.Model.reset() > reset) {
 		l.catchUp(q, h, now)
 	}
 }

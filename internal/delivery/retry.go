@@ -29,10 +29,10 @@ func (t *trip) next(a *Attempt) (end End, again bool) {
 		// the request waits that out in its old place in line.
 		if n := t.throttles - freeThrottles; n > 0 {
 			t.backoff = politeness.Step(n, 1)
-		}
-		if t.Job != nil && t.throttles > freeThrottles {
-			// The limiter sees only the head of a job's line, so it is here that the next gets a turn.
-			t.backoff += t.pause(v, t.throttles)
+			if t.Job != nil {
+				// The limiter sees only the head of a job's line, so it is here that the next gets a turn.
+				t.backoff += t.pause(v, t.throttles)
+			}
 		}
 	case policy.Transient:
 		if a.Sent && !t.Plan.Repeatable && !v.Resend {
